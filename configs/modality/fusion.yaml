@@ -1,0 +1,4 @@
+name: fusion
+datamodule: staging.data_modules.fusion.FusionDataModule
+clinical: true
+keep_defining: false

@@ -1,0 +1,2 @@
+name: genes
+datamodule: staging.data_modules.genes.GeneDataModule

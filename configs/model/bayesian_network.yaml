@@ -1,0 +1,1 @@
+name: bayesian_network

@@ -1,0 +1,1 @@
+name: gradient_boosting

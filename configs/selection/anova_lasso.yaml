@@ -1,0 +1,1 @@
+method: anova_lasso

@@ -1,0 +1,4 @@
+# @package _global_
+panel_curves: true
+selection:
+  method: fixed

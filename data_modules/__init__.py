@@ -1,0 +1,1 @@
+"""One thin LightningDataModule for each modality."""

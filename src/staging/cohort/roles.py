@@ -1,0 +1,150 @@
+"""Which column of a sample sheet is the subject, the batch, the age and so on."""
+
+import re
+from dataclasses import dataclass
+
+import pandas as pd
+
+from staging.cohort.labels import names_stages
+from staging.errors import InputError, some
+from staging.files.cells import categories, text_cells, try_numbers, typed
+from staging.files.names import find, plain, require
+from staging.settings import Data, Settings
+
+SAMPLE_IDS = (
+    "sample_id",
+    "",
+    "Unnamed: 0",
+    "geo_accession",
+    "sample_geo_accession",
+    "sample",
+    "sample_name",
+    "id",
+)
+USUAL_NAMES = {
+    "subject_id": (
+        *("subject_id", "PTID", "subject", "patient_id", "participant_id", "person_id", "donor_id"),
+        *("individual_id", "RID"),
+    ),
+    "batch": ("batch", "batch_id", "plate", "plate_id", "Affy Plate"),
+    "site": ("site", "site_id", "centre", "center"),
+    "age": ("age", "age_at_draw", "age (years)", "age (yrs)", "age_at_visit"),
+    "sex": ("sex", "gender", "PTGENDER", "male", "female"),
+    "apoe4": ("apoe4", "apoe_e4", "apoe_status", "apoe_genotype", "apoe", "genotype"),
+    "education": ("education", "PTEDUCAT", "years_of_education"),
+    "ethnicity": ("ethnicity", "PTETHCAT"),
+    "race": ("race", "PTRACCAT"),
+    "rin": ("RIN", "rna_integrity_number"),
+    "phase": ("phase", "COLPROT"),
+}
+_NUMERIC = ("age", "education", "rin")
+_RESERVED = (*USUAL_NAMES, "label", "label_source", "time", "event", "free", "person", "sample_id", "score")
+_NEVER_FEATURES = ("subject_id", "batch", "site", "rin", "phase")
+_BOOKKEEPING = r"(sample|subject|patient|participant|image|record)?u?id|rid|ptid|viscode2?|origprot|dx(bl)?"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The source's column for each known role, and for each covariate."""
+
+    columns: dict[str, str]
+    covariates: dict[str, str]
+
+    @classmethod
+    def of(cls, sheet: pd.DataFrame, settings: Settings) -> "Roles":
+        """Take the columns that the user named, and find the others by their usual names."""
+        data = settings.data
+        label = find(sheet, data.label) if data.label else None
+        others = [name for name in sheet if name != label]
+        found = {role: find(others, *names) for role, names in USUAL_NAMES.items()}
+        for role, option in (("subject_id", "subject"), ("batch", "batch"), ("site", "site")):
+            if (named := getattr(data, option)) != "auto":
+                found[role] = named and require(sheet, named, f"data.{option}")
+        columns = {role: name for role, name in found.items() if name is not None}
+        role_of = {name: role for role, name in columns.items()}
+        covariates = {}
+        for option, names in (
+            ("data.covariates", data.covariates),
+            ("preprocess.remove", settings.preprocess.remove),
+        ):
+            for name in names:
+                column = columns.get(name) or require(sheet, name, option)
+                if column == label or plain(column) == "label":
+                    raise InputError(f"{option} names the label. Covariates must not depend on it.")
+                covariates[name] = role_of.get(column) or (f"{column}_" if column in _RESERVED else column)
+                columns[covariates[name]] = column
+        return cls(columns, covariates)
+
+    def describe(self, sheet: pd.DataFrame, data: Data) -> pd.DataFrame:
+        """The sheet's known columns under their standard names."""
+        samples = pd.DataFrame(index=sheet.index)
+        for role, name in self.columns.items():
+            column = sheet[name]
+            if role == "subject_id":
+                samples[role] = text_cells(column)
+            elif role == "sex":
+                samples[role] = _sex(column)
+            elif role == "apoe4":
+                samples[role] = _apoe4_count(column)
+            elif role in _NUMERIC:
+                samples[role] = try_numbers(text_cells(column).str.rstrip("+ yearsYEARS"), data.missing)[0]
+            elif role in USUAL_NAMES or find(data.categorical, name):
+                samples[role] = categories(column, data.missing)
+            else:
+                samples[role] = typed(column, data.missing)
+        own_id = pd.Series(sheet.index, sheet.index, dtype=object)
+        subject = samples.pop("subject_id") if "subject_id" in samples else own_id
+        samples = samples.loc[
+            :, [samples[name].notna().any() or name in self.covariates.values() for name in samples]
+        ]
+        samples.insert(0, "subject_id", subject.where(subject.notna(), own_id))
+        return samples
+
+    def is_feature(self, name: str) -> bool:
+        """Whether a column may be a feature by default; identifiers and technical columns may not."""
+        technical = (self.columns.get(role) for role in _NEVER_FEATURES)
+        return bool(name) and name not in technical and not re.fullmatch(_BOOKKEEPING, plain(name))
+
+
+def sheet_names(settings: Settings) -> list[str]:
+    """Names that, in an expression table, describe a sample and are not genes."""
+    data = settings.data
+    named = (data.label, data.id, data.subject, data.batch, data.site, data.time, data.event, data.event_time)
+    usual = (name for names in USUAL_NAMES.values() for name in names if name != "apoe")  # APOE is a gene
+    return ["label", *usual, *filter(None, named), *data.covariates, *settings.preprocess.remove]
+
+
+def label_column(sheet: pd.DataFrame, named: str | None) -> str:
+    """The column of labels: the one named, `label`, or the only one that holds stages."""
+    if match := find(sheet, named or "label"):
+        return match
+    evident = [] if named else [name for name in sheet if names_stages(sheet[name])]
+    if usual := evident[0] if len(evident) == 1 else find(evident, "status", "diagnosis", "dx"):
+        return usual
+    few = [name for name in sheet if 1 < sheet[name].nunique() <= 12] or list(sheet)
+    listing = "".join(f"\n  {name}: {some(sheet[name].dropna().unique(), 6)}" for name in few[:25])
+    problem = f"The label column '{named}' is absent" if named else "The label is not evident"
+    raise InputError(
+        f"{problem}. Name it with data.label, or give a sheet with data.samples. There are:{listing}"
+    )
+
+
+def _sex(column: pd.Series) -> pd.Series:
+    spelling = {"f": "female", "woman": "female", "m": "male", "man": "male"}
+    name = plain(column.name)
+    if name in ("male", "female"):
+        other = "female" if name == "male" else "male"
+        spelling |= {"1": name, "true": name, "yes": name, "0": other, "false": other, "no": other}
+    return categories(column).map(
+        lambda value: spelling.get(value.lower(), value.lower()), na_action="ignore"
+    )
+
+
+def _apoe4_count(column: pd.Series) -> pd.Series:
+    def count(value: str) -> float | None:
+        if value in ("0", "1", "2"):
+            return None if plain(column.name) in ("genotype", "apoe") else float(value)
+        alleles = re.fullmatch(r"(?:apoe)?[e\u03b5]?([234])[e\u03b5]?([234])", plain(value))
+        return float(alleles.groups().count("4")) if alleles else None
+
+    return text_cells(column).map(count, na_action="ignore").astype(float)

@@ -1,0 +1,195 @@
+"""What a reader returns (Records), and what a study runs on (Cohort)."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from staging.arrays import Array
+from staging.files.file import File
+from staging.files.matrix import Matrix
+from staging.storage import digest
+
+
+@dataclass
+class Origin:
+    """Where a cohort came from, and what was noticed while reading it."""
+
+    name: str
+    simulated: bool = False
+    tissue: str | None = None
+    checksums: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    marker_genes: dict[str, list[str]] | None = None
+
+    def read(self, file: File) -> File:
+        """Record a file as an input."""
+        self.checksums[file.name] = file.checksum()
+        return file
+
+
+@dataclass(frozen=True)
+class Records:
+    """Samples as a source describes them, before a task chooses people and labels.
+
+    Attributes
+    ----------
+    sheet
+        One row a sample or visit, indexed by sample id, with the source's own column names.
+    genes
+        Expression with samples in rows, which may be more than the sheet's.
+    markers
+        The columns of the sheet that may become clinical features.
+    excluded
+        The reason for each sample that the source could not describe.
+    history
+        `subject_id, time, diagnosis` for every visit, where the sheet does not hold them all.
+    ids_given
+        False where the ids only count the rows of a file.
+    """
+
+    sheet: pd.DataFrame
+    origin: Origin
+    genes: Matrix | None = None
+    markers: tuple[str, ...] = ()
+    excluded: dict[str, str] = field(default_factory=dict)
+    history: pd.DataFrame | None = None
+    ids_given: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Values of shape (samples, features), column-major float32, with genes before markers.
+
+    Attributes
+    ----------
+    table
+        Indexed by feature name: `symbol`, `entrez`, and the flags `gene` and `control`.
+    levels
+        The names of the categories of each text feature, whose values are positions in that list.
+    reductions
+        For each group that enters as principal components: its members, and the number of components.
+    """
+
+    values: Array
+    table: pd.DataFrame
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    reductions: dict[str, tuple[list[str], int]] = field(default_factory=dict)
+
+    @classmethod
+    def from_columns(cls, columns: pd.DataFrame) -> "Features":
+        """Markers from numeric and text columns."""
+        names = sorted(columns)
+        values = np.empty((len(columns), len(names)), dtype=np.float32, order="F")
+        levels = {}
+        for at, name in enumerate(names):
+            column = columns[name]
+            if not pd.api.types.is_numeric_dtype(column):
+                codes, found = pd.factorize(column, sort=True)
+                column, levels[name] = np.where(codes < 0, np.nan, codes), list(found)
+            values[:, at] = column
+        blank = {"symbol": "", "entrez": "", "gene": False, "control": False}
+        return cls(values, pd.DataFrame(blank, pd.Index(names, dtype=object)), levels)
+
+    @cached_property
+    def names(self) -> Array:
+        """The feature names."""
+        return self.table.index.to_numpy(object)
+
+    @cached_property
+    def gene_count(self) -> int:
+        """How many leading columns are expression."""
+        return int(self.table["gene"].sum())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with any value or name."""
+        return digest(self.values, self.names.tolist(), self.gene_count, self.levels, self.reductions)
+
+    def positions(self, names: Collection[str]) -> Array:
+        """The column of each name, or -1."""
+        return self.table.index.get_indexer(pd.Index(list(names), dtype=object))
+
+    def only(self, names: Collection[str]) -> "Features":
+        """Some features, in their order here. An unbroken run of columns shares this memory."""
+        at = np.unique(self.positions(names))
+        unbroken = len(at) and at[-1] - at[0] + 1 == len(at)
+        values = self.values[:, at[0] : at[-1] + 1] if unbroken else self.values.T[at].T
+        table = self.table.iloc[at]
+        levels = {name: found for name, found in self.levels.items() if name in table.index}
+        reductions = {group: rule for group, rule in self.reductions.items() if set(rule[0]) <= set(names)}
+        return Features(values, table, levels, reductions)
+
+    def column(self, name: str) -> pd.Series:
+        """One feature as numbers or as the names of its categories."""
+        values = pd.Series(self.values[:, self.table.index.get_loc(name)], dtype=float)
+        return (
+            values.map(dict(enumerate(self.levels[name]))).astype(object) if name in self.levels else values
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The people of a study, in an order that does not depend on that of the files.
+
+    Attributes
+    ----------
+    samples
+        Indexed by sample id: `subject_id`, `label`, and those of the known columns (`age`, `batch`, ...) that
+        the source has. For conversion, `time` and `event` too; a censored person has no label.
+    classes
+        In order of severity where `ordered`.
+    covariates
+        The columns of `samples` that association tests adjust for.
+    removed
+        The column of `samples` for each name in `preprocess.remove`.
+    """
+
+    features: Features
+    samples: pd.DataFrame
+    origin: Origin
+    classes: Sequence[str] = ()
+    ordered: bool = False
+    covariates: Sequence[str] = ()
+    removed: dict[str, str] = field(default_factory=dict)
+    excluded: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def y(self) -> Array:
+        """The position of each label among the classes, or -1 for a censored person."""
+        return pd.Index(list(self.classes), dtype=object).get_indexer(self.samples["label"].astype(object))
+
+    @cached_property
+    def labelled(self) -> Array:
+        """The rows that have a label."""
+        return np.flatnonzero(self.y >= 0)
+
+    @cached_property
+    def people(self) -> Array:
+        """A number for each row; rows of one person, and duplicates, share it."""
+        return pd.factorize(self.samples.get("person", self.samples["subject_id"]))[0]
+
+    @cached_property
+    def one_row_each(self) -> Array:
+        """The first labelled row of each person."""
+        return self.labelled[np.sort(np.unique(self.people[self.labelled], return_index=True)[1])]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that a fit can see."""
+        sheet = pd.util.hash_pandas_object(self.samples).to_numpy()
+        return digest(self.features.fingerprint, sheet, list(self.samples), list(self.classes))
+
+    def known(self, *columns: str) -> list[str]:
+        """Those of some sample columns that are present and vary."""
+        return [
+            name
+            for name in dict.fromkeys(columns)
+            if name in self.samples and self.samples[name].nunique() > 1
+        ]
+
+    def with_features(self, features: Features) -> "Cohort":
+        """The same people with other features."""
+        return replace(self, features=features)

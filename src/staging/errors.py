@@ -1,0 +1,22 @@
+"""The error that users can fix, and the wording shared by its messages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input or settings. The command line prints the message without a traceback."""
+
+
+def some(items: Iterable[object], most: int = 8) -> str:
+    """List the first few items, and count the rest."""
+    names = [str(item)[:60] for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """Name the closest choice, or list the choices when none is close."""
+    choices = list(choices)
+    close = get_close_matches(wrong, choices[:2000], n=1, cutoff=0.7)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {some(choices, 25)}."

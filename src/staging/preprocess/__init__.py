@@ -1,0 +1,1 @@
+"""Imputation, encoding, batch correction, scaling and oversampling, each learnt from training rows alone."""

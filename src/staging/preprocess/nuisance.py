@@ -1,0 +1,61 @@
+"""Batch and covariates as a design matrix."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from staging.arrays import Array, one_hot
+from staging.storage import storable
+
+# A smaller batch's mean would be little more than one person's values.
+LEAST_ROWS = 3
+
+
+@storable
+@dataclass(frozen=True)
+class Nuisance:
+    """Centred columns, so that a missing value or an unseen batch gets the pooled transform.
+
+    Attributes
+    ----------
+    numeric
+        The mean and SD of each numeric variable.
+    shares
+        For each categorical variable, the share of each of its levels.
+    """
+
+    numeric: dict[str, list[float]]
+    shares: dict[str, dict[str, float]]
+
+    @classmethod
+    def fit(cls, samples: pd.DataFrame, names: Iterable[str], least: int = LEAST_ROWS) -> "Nuisance":
+        """Learn the coding from some samples. The label is never among `names`."""
+        numeric, shares = {}, {}
+        for name in names:
+            column = samples[name].dropna()
+            if pd.api.types.is_numeric_dtype(column):
+                if column.nunique() > 1:
+                    numeric[name] = [float(column.mean()), float(column.std())]
+            else:
+                counts = column.value_counts().sort_index().loc[lambda found: found >= least]
+                shares[name] = (counts / counts.sum()).to_dict()
+        return cls(numeric, shares)
+
+    def design(self, samples: pd.DataFrame) -> Array:
+        """An intercept and the centred variables, of shape (samples, terms)."""
+        samples = samples.reindex(columns=[*self.numeric, *self.shares])
+        parts = [np.ones((len(samples), 1))]
+        for name, (mean, spread) in self.numeric.items():
+            parts.append(np.nan_to_num((samples[[name]].to_numpy(float) - mean) / spread))
+        for name, shares in self.shares.items():
+            codes = pd.Index(list(shares), dtype=object).get_indexer(samples[name].astype(object))
+            parts.append((one_hot(codes, len(shares)) - list(shares.values())) * (codes >= 0)[:, None])
+        return np.hstack(parts)
+
+    def unseen_batch(self, samples: pd.DataFrame) -> Array:
+        """Which samples are in a batch that has no correction of its own."""
+        if "batch" not in self.shares:
+            return np.zeros(len(samples), dtype=bool)
+        return ~samples.reindex(columns=["batch"])["batch"].isin(list(self.shares["batch"])).to_numpy()

@@ -1,0 +1,117 @@
+"""From an ADNI download to one row a blood sample, or a person."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from staging.cohort import Origin, Records
+from staging.cohort.markers import groups_in_use
+from staging.errors import InputError
+from staging.files.cells import text_cells
+from staging.files.matrix import Matrix
+from staging.settings import Group, Settings
+from staging.sources.adni import pet
+from staging.sources.adni.download import Download, nearest, rid_of, years_between
+from staging.sources.adni.expression import read_profile
+from staging.sources.adni.markers import VISIT_DAYS, at_visits, further_markers
+from staging.sources.adni.visits import NEAR_DAYS, Visits
+
+_EPOCH = pd.Timestamp("2000-01-01")
+_LIFELONG = ("subject_id", "PTGENDER", "PTEDUCAT", "PTETHCAT", "PTRACCAT", "APOE4", "SITE", "ORIGPROT")
+_KEYS = ["rid", "code", "date"]
+_TAU_VISIT_DAYS = 365
+_AMYLOID_DAYS = 730
+
+
+def read_adni(settings: Settings, folder: Path | None = None, origin: Origin | None = None) -> Records:
+    """Read the tables that the modality, the task and the marker groups need."""
+    if not (location := folder or settings.data.dir):
+        raise InputError("data=adni needs data.dir, the folder of ADNI downloads.")
+    origin = origin or Origin("ADNI", tissue="blood")
+    download = Download(location, origin)
+    modality, genes = settings.modality, None
+    profile = (
+        download.file("ADNI_Gene_Expression_Profile", f"modality={modality.name}") if modality.genes else None
+    )
+    visits = Visits(download)
+    if profile:
+        genes = read_profile(profile, settings.data.missing)
+        rows = _blood_draws(genes, visits)
+    else:
+        rows = visits.baselines()
+    if settings.task.name == "tau":
+        rows = _with_tau(rows, download, visits, move=not modality.genes)
+    elif settings.task.at_risk:
+        rows["amyloid_suvr"] = at_visits(rows[_KEYS], pet.read_amyloid(download, visits.merged))["AV45"]
+
+    markers = _merged_markers(rows, visits.merged)
+    if modality.clinical:
+        groups = groups_in_use(settings) or {"default": Group(markers=modality.default_markers)}
+        markers = pd.concat([markers, further_markers(download, rows[_KEYS], groups)], axis=1)
+    reasons = pd.Series(None, rows.index, dtype=object)
+    start = rows["date"]
+    if "second_scan" in markers:
+        start = markers.pop("second_scan")
+        reasons[start.isna()] = "no second MRI scan for atrophy rates"
+        origin.notes.append(
+            "Atrophy rates need a second scan, so prediction starts at that scan for everyone."
+        )
+    sheet = pd.concat([markers, rows.drop(columns=_KEYS)], axis=1).assign(start=years_between(_EPOCH, start))
+    reasons[sheet["subject_id"].isna()] = "not in ADNIMERGE"
+    reasons[sheet["subject_id"].str.match(r"381_S_10\d{3}", na=False)] = "withdrawn by ADNI over data quality"
+    if not modality.genes:
+        sheet, reasons = (
+            table.set_axis(pd.Index(sheet["subject_id"]).rename(None)) for table in (sheet, reasons)
+        )
+    sheet["unlabelled_because"] = (
+        f"no diagnosis within {NEAR_DAYS} days of the {'draw' if genes else 'visit'}"
+    )
+
+    history = visits.diagnoses.dropna(subset="date").merge(
+        visits.merged[["rid", "subject_id"]].drop_duplicates("rid")
+    )
+    history = history.assign(time=years_between(_EPOCH, history["date"]))[["subject_id", "time", "diagnosis"]]
+    names = tuple(markers.columns.drop("subject_id"))
+    return Records(sheet[reasons.isna()], origin, genes, names, reasons.dropna().to_dict(), history)
+
+
+def _blood_draws(genes: Matrix, visits: Visits) -> pd.DataFrame:
+    described = genes.rows.reindex(
+        columns=["subjectid", "phase", "visit", "affyplate", "rin", "yearofcollection"]
+    )
+    text = described.apply(text_cells)
+    draws = pd.DataFrame(
+        {
+            "rid": rid_of(text["subjectid"]),
+            "phase": text["phase"].str.upper(),
+            "visit": text["visit"].str.lower(),
+        }
+    )
+    rows = visits.diagnose(visits.locate(draws))
+    year = pd.to_numeric(text["yearofcollection"], errors="coerce")
+    rows.loc[(rows["date"].dt.year - year).abs() > 1, "label"] = (
+        None  # the visit found is not that of the draw
+    )
+    return rows.assign(batch=text["affyplate"], RIN=text["rin"], phase=draws["phase"])
+
+
+def _with_tau(rows: pd.DataFrame, download: Download, visits: Visits, move: bool) -> pd.DataFrame:
+    """Add tau and amyloid uptake. With `move`, a person's row becomes the diagnosed visit nearest the tau scan."""
+    scans = pet.read_tau(download)
+    if move:
+        diagnosed = visits.merged.loc[visits.merged["diagnosis"].notna(), _KEYS]
+        found = nearest(scans, diagnosed, _TAU_VISIT_DAYS, VISIT_DAYS)[_KEYS].dropna(subset="rid")
+        rows = visits.diagnose(pd.concat([found, rows[_KEYS]]).drop_duplicates("rid").reset_index(drop=True))
+    tau = nearest(rows, scans, VISIT_DAYS, _TAU_VISIT_DAYS)
+    amyloid = nearest(tau, pet.read_amyloid(download, visits.merged), _AMYLOID_DAYS, VISIT_DAYS)
+    return pd.concat([rows, tau[list(pet.BRAAK_REGIONS)]], axis=1).assign(amyloid_suvr=amyloid["AV45"])
+
+
+def _merged_markers(rows: pd.DataFrame, merged: pd.DataFrame) -> pd.DataFrame:
+    """ADNIMERGE's markers at each row's visit; what does not change in life comes from the first visit."""
+    found = rows[["rid", "code"]].merge(merged, how="left").set_axis(rows.index)
+    first = merged.drop_duplicates("rid").set_index("rid").reindex(rows["rid"]).set_axis(rows.index)
+    lifelong = [name for name in _LIFELONG if name in found]
+    found[lifelong] = first[lifelong]
+    found["AGE"] = (first["AGE"] + years_between(first["date"], rows["date"]).fillna(0)).round(2)
+    return found.drop(columns=[*_KEYS, "diagnosis"])

@@ -1,0 +1,103 @@
+"""GEO series matrix files and their platforms."""
+
+import csv
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from staging.cohort import Origin, Records
+from staging.errors import InputError, some
+from staging.files.cells import MISSING
+from staging.files.file import File
+from staging.files.matrix import parse_matrix
+from staging.files.sheet import check_unique
+from staging.files.text import TextTable
+from staging.settings import Settings
+from staging.sources import geo_download
+from staging.sources.table import add_annotation, read_expression
+
+_IDENTIFYING = {
+    "geo_accession": "!Sample_geo_accession",
+    "title": "!Sample_title",
+    "source": "!Sample_source_name_ch1",
+    "description": "!Sample_description",
+    "platform": "!Sample_platform_id",
+}
+
+
+def read_geo(settings: Settings) -> Records:
+    """Read `data.source`, an accession or a series matrix file. `data.path` can supply the values."""
+    data = settings.data
+    if not data.source:
+        raise InputError("data=geo needs data.source, an accession such as GSE63060 or a series matrix file.")
+    accession = re.fullmatch(r"GSE\d+", data.source.upper())
+    file = File.at(geo_download.series(accession[0], data.platform) if accession else data.source)
+    table = TextTable(file, comments=("!", '"!'))
+    lines = [cells for cells in csv.reader(table.comments, delimiter="\t") if len(cells) > 1]
+    sheet = sample_sheet(lines, file.name)
+    origin = Origin(file.name.split("_series")[0], tissue=_tissue(sheet))
+    origin.read(file)
+    if data.path:
+        records = read_expression(origin.read(File.at(data.path)), sheet, settings, origin)
+    elif len(table.head) < 2:
+        files = [cells[1] for cells in lines if cells[0] == "!Series_supplementary_file"]
+        raise InputError(
+            f"{file.name} has no table: its values are in supplementary files. Download the matrix of values"
+            f"{' (' + ' '.join(files) + ')' if files else ''} and add data.path=<that file>. "
+            "Its sample names may be the GSM ids or the sample titles."
+        )
+    else:
+        matrix = parse_matrix(table, missing=data.missing).transposed()
+        if "series_matrix_table_end" not in table.comments[-1]:
+            raise InputError(f"{file.name} is cut short: its table has no end line. Download it again.")
+        check_unique(matrix.columns.index, f"probe ids in {file.name}")
+        records = Records(sheet.reindex(matrix.rows.index), origin, matrix)
+    records = replace(records, markers=tuple(name for name in sheet if name not in _IDENTIFYING))
+    if data.annotation or data.path or records.genes is None or "platform" not in sheet:
+        return records
+    platform = sheet["platform"].iloc[0]
+    try:
+        annotation = (
+            geo_download.platform(platform) if accession else _local_platform(platform, file.path.parent)
+        )
+        return replace(records, genes=add_annotation(records.genes, annotation, origin))
+    except InputError as error:
+        origin.notes.append(f"Probes have no gene symbols. {error}")
+        return records
+
+
+def sample_sheet(lines: list[list[str]], name: str) -> pd.DataFrame:
+    """One row a sample. Each characteristic is filed under its own key, whichever line it is on."""
+    first = {cells[0]: cells[1:] for cells in reversed(lines)}
+    if not (ids := list(filter(None, first.get("!Sample_geo_accession", [])))):
+        raise InputError(
+            f"{name} is not a GEO series matrix. For an ordinary table, use data=table data.path=..."
+        )
+    samples: list[dict[str, str | None]] = [{} for _ in ids]
+    for column, key in _IDENTIFYING.items():
+        for sample, cell in zip(samples, first.get(key, []), strict=False):
+            sample[column] = cell.strip()
+    characteristics = [cells for cells in lines if cells[0].startswith("!Sample_characteristics")]
+    for number, (line, *cells) in enumerate(characteristics, start=1):
+        for sample, cell in zip(samples, cells, strict=False):
+            key, colon, value = (part.strip() for part in cell.partition(":"))
+            key, value = (key.lower(), value) if colon else (f"characteristic{number}", key)
+            if value:
+                key = f"{key} ({line[-3:]})" if key in sample else key
+                sample[key] = None if value.lower() in MISSING else value
+    return pd.DataFrame(samples, pd.Index(ids, dtype=object), dtype=object)
+
+
+def _tissue(sheet: pd.DataFrame) -> str | None:
+    described = " ".join(sheet.filter(regex="tissue|source|cell type").iloc[0].dropna()).lower()
+    if re.search(r"blood|pbmc|leu[ck]ocyte", described) and not re.search("serum|plasma", described):
+        return "blood"
+    return some(sheet["tissue"].dropna().unique(), 3) if "tissue" in sheet else None
+
+
+def _local_platform(platform: str, beside: Path) -> Path:
+    if found := geo_download.stored_platform(platform, beside):
+        return found
+    raise InputError(f"Run 'staging fetch {platform}', or give the platform's file as data.annotation.")

@@ -1,0 +1,176 @@
+"""Ordinary tables: features with a label column, or with a sample sheet joined by id."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from staging.cohort import Origin, Records
+from staging.cohort.roles import SAMPLE_IDS, USUAL_NAMES, sheet_names
+from staging.cohort.symbols import ENTREZ_COLUMNS, SYMBOL_COLUMNS
+from staging.errors import InputError, some
+from staging.files.cells import text_cells, try_numbers
+from staging.files.file import File
+from staging.files.matrix import Matrix, read_matrix
+from staging.files.names import find, plain, require
+from staging.files.sheet import check_unique, read_sheet
+from staging.settings import Data, Settings
+
+_REPEATED_IDS = (
+    "Give each row its own id; if rows are visits of one person, name that column with data.subject."
+)
+_ANNOTATION = (*SYMBOL_COLUMNS, *ENTREZ_COLUMNS, "description")
+
+
+def read_table(
+    settings: Settings, table: Any = None, samples: Any = None, features: Collection[str] = ()
+) -> Records:
+    """Read `data.path` and `data.samples`, or their equivalents in memory."""
+    data = settings.data
+    origin = Origin("a table in memory")
+    if table is None:
+        if not data.path:
+            raise InputError("data=table needs data.path, the file of features.")
+        table = origin.read(File.at(data.path))
+        origin.name = table.name
+    sheet = _sample_sheet(data, origin, samples)
+    if settings.modality.genes:
+        records = read_expression(table, sheet, settings, origin, features)
+        return replace(records, markers=tuple(records.sheet))
+    records = _read_markers(table, data, origin, features)
+    return records if sheet is None else _join(records, sheet, data)
+
+
+def read_expression(
+    table: Any, sheet: pd.DataFrame | None, settings: Settings, origin: Origin, features: Collection[str] = ()
+) -> Records:
+    """Read an expression matrix that lies either way round."""
+    data = settings.data
+    matrix = read_matrix(table, [*sheet_names(settings), *_ANNOTATION], data.missing)
+    if _samples_in_columns(matrix, sheet, data, features):
+        matrix = matrix.transposed()
+    check_unique(matrix.rows.index, f"sample ids in {origin.name}", _REPEATED_IDS)
+    check_unique(matrix.columns.index, f"feature names in {origin.name}")
+    records = Records(matrix.rows, origin, matrix, ids_given=matrix.rows_named)
+    return records if sheet is None else _join(records, sheet, data)
+
+
+def add_sample_sheet(records: Records, settings: Settings) -> Records:
+    """Join `data.samples`, if given, to any source."""
+    sheet = _sample_sheet(settings.data, records.origin)
+    if sheet is None:
+        return records
+    joined = _join(records, sheet, settings.data, keep_unlisted=True)
+    return replace(joined, markers=tuple(dict.fromkeys([*records.markers, *joined.sheet])))
+
+
+def add_annotation(genes: Matrix, path: Any, origin: Origin) -> Matrix:
+    """Add symbols and Entrez ids from a probe annotation file, such as a GEO platform."""
+    file = origin.read(File.at(path))
+    sheet = read_sheet(file, SYMBOL_COLUMNS, comments=("!", "^", "#"))
+    ids = _best_id_column(sheet, genes.columns.index)
+    kept = [name for names in (SYMBOL_COLUMNS, ENTREZ_COLUMNS) if (name := find(sheet, *names))]
+    if ids is None or not kept:
+        raise InputError(
+            f"{file.name} must have a column with the probe ids ({some(genes.columns.index, 3)}) and a "
+            f"column 'symbol' or 'entrez'. It has: {some(sheet)}."
+        )
+    named = sheet[kept].set_axis(ids)[ids.notna().to_numpy()]
+    if named.index.has_duplicates:  # one row for each gene of a probe
+        named = named.groupby(level=0).agg(lambda cells: " || ".join(sorted(set(text_cells(cells).dropna()))))
+    return replace(genes, columns=named.reindex(genes.columns.index))
+
+
+def _sample_sheet(data: Data, origin: Origin, samples: Any = None) -> pd.DataFrame | None:
+    if samples is None and not data.samples:
+        return None
+    source = origin.read(File.at(data.samples or "")) if samples is None else samples
+    return read_sheet(source, (data.label or "label", "sample_id"))
+
+
+def _samples_in_columns(
+    matrix: Matrix, sheet: pd.DataFrame | None, data: Data, features: Collection[str]
+) -> bool:
+    down, across = matrix.rows.index, matrix.columns.index
+    if sheet is not None:
+        cells = {cell for name in sheet for cell in text_cells(sheet[name])}
+        return across.isin(cells).mean() > down.isin(cells).mean()
+    if down.isin(features).any() or across.isin(features).any():
+        return down.isin(features).sum() > across.isin(features).sum()
+    label = data.label or "label"
+    if find(matrix.rows, label) or find(matrix.columns, label):
+        return not find(matrix.rows, label)
+    return matrix.rows_named and len(down) > len(across)
+
+
+def _read_markers(table: Any, data: Data, origin: Origin, features: Collection[str]) -> Records:
+    label = data.label or "label"
+    sheet = read_sheet(table, (label, "sample_id", *features))
+    first = pd.Index(text_cells(sheet.iloc[:, 0]).dropna())
+    across = not find(sheet, label, *features) and find(first, label, *features)
+    if across:
+        sheet = sheet.set_index(sheet.columns[0]).T.rename_axis("sample_id").reset_index()
+        check_unique(sheet.columns, f"feature names in {origin.name}")
+    name = _id_column(sheet, data)
+    if name is None:
+        return Records(sheet, origin, markers=tuple(sheet), ids_given=False)
+    ids = text_cells(sheet[name])
+    ids = ids.where(ids.notna(), sheet.index.to_series())
+    check_unique(ids, f"sample ids in column '{name}' of {origin.name}", _REPEATED_IDS)
+    counts_rows = name in ("", "Unnamed: 0") and ids.str.fullmatch(r"\d+").all() and not data.samples
+    markers = tuple(column for column in sheet if column != name)
+    return Records(
+        sheet.set_axis(pd.Index(ids, dtype=object).rename(None)),
+        origin,
+        markers=markers,
+        ids_given=not counts_rows,
+    )
+
+
+def _id_column(sheet: pd.DataFrame, data: Data) -> str | None:
+    if data.id and (not data.samples or find(sheet, data.id)):
+        return require(sheet, data.id, "data.id")
+    subject = find(
+        sheet, *(USUAL_NAMES["subject_id"] if data.subject == "auto" else [data.subject or "?none?"])
+    )
+    others = [name for name in sheet if name != subject and plain(name) != plain(data.label or "label")]
+    if (usual := find(others, *SAMPLE_IDS)) is not None:
+        return usual
+    if subject and sheet[subject].is_unique:
+        return subject
+    first = sheet.iloc[:, 0]
+    all_words = len(try_numbers(first)[1]) == len(first)
+    return (
+        str(first.name) if first.name in others and all_words and first.is_unique and len(first) > 9 else None
+    )
+
+
+def _best_id_column(sheet: pd.DataFrame, ids: pd.Index) -> pd.Series | None:
+    """The column that holds most of the ids; among equals, the one named like an id."""
+    usual = find(sheet, *SAMPLE_IDS)
+    columns = (text_cells(sheet[name]) for name in sorted(sheet, key=lambda name: name != usual))
+    best = max(columns, key=lambda column: ids.isin(column).sum())
+    return best if ids.isin(best).any() else None
+
+
+def _join(records: Records, sheet: pd.DataFrame, data: Data, keep_unlisted: bool = False) -> Records:
+    own = records.sheet.index
+    ids = text_cells(sheet[require(sheet, data.id, "data.id")]) if data.id else _best_id_column(sheet, own)
+    if ids is None or not own.isin(ids).any():
+        raise InputError(
+            f"The sample sheet has none of the table's sample ids ({some(own, 3)}). Its first column holds "
+            f"{some(sheet.iloc[:, 0], 3)}. Both files need the same ids, spelt alike."
+        )
+    sheet = sheet[ids.notna()].set_axis(pd.Index(ids.dropna(), dtype=object).rename(None))
+    check_unique(sheet.index, "sample ids in the sample sheet", _REPEATED_IDS)
+    excluded = dict(records.excluded)
+    if not keep_unlisted:
+        excluded |= dict.fromkeys(own.difference(sheet.index), "not in the sample sheet")
+        excluded |= dict.fromkeys(sheet.index.difference(own), "in the sample sheet, but has no values")
+        own = own[own.isin(sheet.index)]
+    replaced = {plain(name) for name in sheet}
+    kept = records.sheet.loc[own, [name for name in records.sheet if plain(name) not in replaced]]
+    joined = pd.concat([kept, sheet.reindex(own)], axis=1)
+    markers = tuple(name for name in records.markers if name in kept)
+    return replace(records, sheet=joined, excluded=excluded, markers=markers)

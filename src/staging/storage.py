@@ -1,0 +1,161 @@
+"""Writing files whole or not at all, without pickle, and so that text stays text."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from platformdirs import user_cache_path
+
+from staging.errors import InputError
+
+FORMAT_VERSION = 1
+
+_T = TypeVar("_T")
+_STORABLE: dict[str, type] = {}
+# What a spreadsheet would run as a formula. Leading apostrophes are included so that escaping is reversible.
+_FORMULA = r"'*(?![+-]?[\d.]*$)[=+\-@\t\r]"
+
+
+def cache_folder() -> Path:
+    """Where downloads, simulated cohorts and selections are kept; `STAGING_CACHE` moves it."""
+    return Path(os.environ.get("STAGING_CACHE") or user_cache_path("staging")).expanduser()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of `path` once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex[:8]}.partial{path.suffix}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def digest(*parts: Any) -> str:
+    """A short fingerprint of arrays and JSON-like values."""
+    state = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            state.update(f"{part.dtype}{part.shape}".encode())
+            state.update(np.ascontiguousarray(part.T).data)
+        else:
+            state.update(json.dumps(part, sort_keys=True, default=str).encode())
+    return state.hexdigest()[:16]
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text."""
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Write strict JSON, in which an undefined number is null."""
+    strict = json.loads(json.dumps(value, default=lambda item: item.tolist()), parse_constant=lambda _: None)
+    write_text(path, json.dumps(strict, indent=2) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    """Read a JSON file."""
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def as_text(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    return (
+        f"'{cell}" if isinstance(cell, str) and cell[:1] in "'=+-@\t\r" and re.match(_FORMULA, cell) else cell
+    )
+
+
+def _from_text(cell: Any) -> Any:
+    return cell[1:] if isinstance(cell, str) and cell[:1] == "'" and re.match(_FORMULA, cell) else cell
+
+
+def write_lines(path: Path, rows: Iterable[Iterable[str]]) -> None:
+    """Write rows of tab-separated cells with no header, as gene lists are."""
+    lines = ("\t".join(as_text(" ".join(cell.split())) for cell in row) for row in rows)
+    write_text(path, "".join(f"{line}\n" for line in lines))
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write a table that is safe to open in a spreadsheet."""
+    text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+    safe = table.assign(**{name: table[name].astype(object).map(as_text) for name in text})
+    with replacing(path) as partial:
+        safe.rename(columns=as_text).to_csv(partial, index=False, lineterminator="\n")
+
+
+_TEXT_COLUMNS = (
+    *("sample_id", "subject_id", "label", "predicted", "feature", "symbol", "entrez", "class", "level"),
+    *("batch", "site", "from", "to", "arm", "group", "marker", "input", "stand_ins", "probes"),
+)
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """Read back a table of `write_csv`, keeping ids and labels as text."""
+    table = pd.read_csv(
+        path, dtype=dict.fromkeys(_TEXT_COLUMNS, object), keep_default_na=False, na_values=[""]
+    )
+    for name in table:
+        if not pd.api.types.is_numeric_dtype(table[name]):
+            table[name] = table[name].astype(object).map(_from_text).astype(object)
+    return table.rename(columns=_from_text)
+
+
+def storable(cls: type[_T]) -> type[_T]:
+    """Allow a dataclass of arrays and plain values to pass through `save` and `load`."""
+    _STORABLE[cls.__name__] = cls
+    return cls
+
+
+def save(path: Path, value: Any) -> None:
+    """Store a value as an `.npz` file: its arrays, and a JSON description that refers to them."""
+    arrays: dict[str, Any] = {}
+
+    def describe(item: Any) -> Any:
+        if isinstance(item, np.ndarray):
+            arrays[name := f"array{len(arrays)}"] = item
+            return {"$array": name}
+        if isinstance(item, np.generic):
+            return item.item()
+        fields = {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
+        return {"$type": type(item).__name__, **fields}
+
+    description = np.frombuffer(json.dumps(value, default=describe).encode(), dtype=np.uint8)
+    with replacing(path) as partial:
+        np.savez(partial, allow_pickle=False, description=description, **arrays)
+
+
+def load(path: Path) -> Any:
+    """Read a value of `save`. Only arrays and `storable` classes can come back, so no code runs."""
+    try:
+        with path.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
+
+            def restore(item: dict[str, Any]) -> Any:
+                if "$array" in item:
+                    return arrays[item["$array"]]
+                return _STORABLE[item.pop("$type")](**item) if "$type" in item else item
+
+            return json.loads(arrays["description"].tobytes(), object_hook=restore)
+    except Exception as error:  # a damaged archive fails in zipfile, zlib, NumPy or json
+        raise InputError(f"{path} is missing or damaged ({error}). Copy it again from the run.") from error
+
+
+def check_format(record: dict[str, Any], path: Path) -> None:
+    """Refuse a stored run or model that this release cannot read."""
+    if record.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {record.get('format_version')}, and this release reads "
+            f"version {FORMAT_VERSION}. Upgrade ad-staging."
+        )

@@ -1,0 +1,154 @@
+"""Conversion to dementia within a fixed horizon (Beltran et al. 2020; Ansart et al. 2021)."""
+
+import numpy as np
+import pandas as pd
+
+from staging.cohort import Records
+from staging.cohort.labels import stage_of
+from staging.cohort.roles import label_column
+from staging.errors import InputError, some
+from staging.files.cells import dates, numbers, text_cells, try_numbers
+from staging.files.names import find, require
+from staging.settings import Data, Settings
+from staging.tasks.outcome import Outcome, first_reason
+from staging.tasks.tau import AMYLOID_POSITIVE_SUVR, amyloid_suvr
+
+CLASSES = ("stable", "converter")
+AT_RISK_MMSE = 27
+CENSORED = "censored: not seen without dementia at or after the horizon, and no dementia before it"
+LATER_VISIT = "a later visit, used only for the outcome"
+_A_YEAR = {"years": 1.0, "months": 12.0, "days": 365.25}
+_TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+
+
+def conversion(records: Records, subjects: pd.Series, settings: Settings) -> Outcome:
+    """Label people by their course after the start. The censored keep their place, with no label."""
+    course, reasons, columns = _follow(records, subjects, settings.data)
+    if "diagnosis" in course:
+        later = reasons[LATER_VISIT]
+        reasons = {"not MCI at the start": (course["diagnosis"] != "MCI") & ~later, **reasons}
+    if settings.task.at_risk:
+        mmse = numbers(records.sheet[require(records.sheet, "MMSE", "task.at_risk")])
+        at_risk = (amyloid_suvr(records.sheet) > AMYLOID_POSITIVE_SUVR) & (mmse <= AT_RISK_MMSE)
+        reasons[f"not known to be amyloid positive with an MMSE of {AT_RISK_MMSE} or less"] = ~at_risk
+    table = course[["time", "event", "free"]].assign(
+        label=label_at(course, settings.task.horizon_years),
+        label_source=f"follow-up over {settings.task.horizon_years:g} years",
+    )
+    return Outcome(table, first_reason(reasons), CLASSES, columns)
+
+
+def onset(records: Records, subjects: pd.Series, settings: Settings) -> Outcome:
+    """CN at the start, against MCI that is stable over the horizon."""
+    course, reasons, columns = _follow(records, subjects, settings.data)
+    if "diagnosis" not in course:
+        raise InputError("task=onset needs the diagnosis at each visit. Name its column with data.label.")
+    normal, impaired = course["diagnosis"] == "CN", course["diagnosis"] == "MCI"
+    reasons["neither CN nor MCI at the start"] = ~normal & ~impaired
+    reasons["MCI not known to be stable"] = impaired & (
+        label_at(course, settings.task.horizon_years) != "stable"
+    )
+    reasons = {reason: met & ~normal if "follow-up" in reason else met for reason, met in reasons.items()}
+    table = pd.DataFrame(
+        {"label": course["diagnosis"], "label_source": "diagnosis at the start, and follow-up"}
+    )
+    return Outcome(table, first_reason(reasons), ("CN", "MCI"), columns)
+
+
+def label_at(course: pd.DataFrame, horizon: float) -> pd.Series:
+    """`converter`, `stable` or None, from each person's `time` and `event`.
+
+    `free`, the last time that a person is known to be without dementia, decides who is stable.
+    """
+    converted = course["event"].astype(bool) & (course["time"] <= horizon)
+    labels = np.select([converted, course["free"] >= horizon], [CLASSES[1], CLASSES[0]], "")
+    return pd.Series(labels, course.index, dtype=object).mask(labels == "")
+
+
+def _follow(
+    records: Records, subjects: pd.Series, data: Data
+) -> tuple[pd.DataFrame, dict[str, pd.Series], list[str]]:
+    """Return each sample's course, the conditions that exclude it, and the columns that tell the outcome."""
+    sheet = records.sheet
+    if records.history is not None:
+        start, history, columns = sheet["start"], records.history, ["label"]
+        course = _from_visits(subjects, start, history).assign(diagnosis=sheet["label"])
+    else:
+        start, columns = _visit_times(sheet, data)
+        if data.event:
+            columns.append(event_column := require(sheet, data.event, "data.event"))
+            happened = _events(sheet[event_column])
+            diagnosis = happened.map({True: "AD", False: "free"})
+        else:
+            columns.append(label := label_column(sheet, data.label))
+            diagnosis = text_cells(sheet[label]).map(stage_of, na_action="ignore")
+        if data.event_time and data.event:
+            columns.append(time_column := require(sheet, data.event_time, "data.event_time"))
+            course = _from_events(subjects, start, happened, _years(sheet[time_column], data))
+        else:
+            history = pd.DataFrame({"subject_id": subjects, "time": start, "diagnosis": diagnosis}).dropna()
+            course = _from_visits(subjects, start, history)
+            course = course if data.event else course.assign(diagnosis=diagnosis)
+    first = start == start.groupby(subjects).transform("min")
+    if (tied := subjects[first].duplicated()).any():
+        raise InputError(
+            f"These people have two rows at their first time: {some(subjects[first][tied].unique())}. "
+            "Remove the repeats, and check that data.time names the time of each visit."
+        )
+    reasons = {
+        "no visit time": start.isna(),
+        LATER_VISIT: ~first,
+        "dementia at or before the start of prediction": course["event"] & (course["time"] <= 0),
+        "no follow-up": ~(course["time"] > 0),
+    }
+    return course, reasons, columns
+
+
+def _from_visits(subjects: pd.Series, start: pd.Series, history: pd.DataFrame) -> pd.DataFrame:
+    """The first dementia diagnosis is the event, whatever follows it."""
+    onset_time = history[history["diagnosis"] == "AD"].groupby("subject_id")["time"].min()
+    before = history[~(history["time"] >= history["subject_id"].map(onset_time))]
+    free = subjects.map(before.groupby("subject_id")["time"].max()) - start
+    event_time = subjects.map(onset_time) - start
+    return _course(event_time.notna(), event_time.fillna(free), free)
+
+
+def _from_events(subjects: pd.Series, start: pd.Series, happened: pd.Series, when: pd.Series) -> pd.DataFrame:
+    """The time is that of the event or of the last contact, so a person is event-free until then."""
+    event_time = when.where(happened.eq(True)).groupby(subjects).transform("min") - start
+    last_contact = when.where(happened.eq(False)).groupby(subjects).transform("max") - start
+    time = event_time.fillna(last_contact)
+    return _course(event_time.notna(), time, time)
+
+
+def _course(event: pd.Series, time: pd.Series, free: pd.Series) -> pd.DataFrame:
+    # Rounding keeps a visit exactly at the horizon there, whatever the subtraction lost.
+    return pd.DataFrame(
+        {"event": event, "time": time.astype(float).round(9), "free": free.astype(float).round(9)}
+    )
+
+
+def _visit_times(sheet: pd.DataFrame, data: Data) -> tuple[pd.Series, list[str]]:
+    if data.time:
+        column = require(sheet, data.time, "data.time")
+        return _years(sheet[column], data), [] if find([column], "age") else [column]
+    if data.event and data.event_time:
+        return pd.Series(0.0, sheet.index), []
+    raise InputError(
+        "This task needs follow-up. Name the columns: data.subject, data.time, and either data.label (the "
+        "diagnosis at each visit) or data.event and data.event_time."
+    )
+
+
+def _years(column: pd.Series, data: Data) -> pd.Series:
+    values, stray = try_numbers(column, data.missing)
+    if len(stray) > values.count():
+        return (dates(column, "The table") - pd.Timestamp("2000-01-01")).dt.days / _A_YEAR["days"]
+    return numbers(column, data.missing) / _A_YEAR[data.time_unit]
+
+
+def _events(column: pd.Series) -> pd.Series:
+    text = text_cells(column).str.lower()
+    if len(odd := text[text.notna() & ~text.isin(_TRUTHS)]):
+        raise InputError(f"data.event column '{column.name}' must hold 0 and 1, and holds '{odd.iloc[0]}'.")
+    return text.map(_TRUTHS)

@@ -177,10 +177,10 @@ class Model(Section):
     skip: bool = True
     dropout: float = Field(0.0, ge=0, lt=1)
     weight_decay: Annotated[float, Field(ge=0)] | Literal["auto"] = "auto"
-    learning_rate: float = Field(0.01, gt=0)
+    learning_rate: float = Field(0.015, gt=0)
     batch_size: Count = 256
-    max_epochs: Count = 60
-    patience: Count = 8
+    max_epochs: Count = 40
+    patience: Count = 6
     stopping_folds: int = Field(4, ge=2, le=20)
     oversample: bool = True
 

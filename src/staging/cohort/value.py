@@ -71,12 +71,15 @@ class Features:
         The names of the categories of each text feature, whose values are positions in that list.
     reductions
         For each group that enters as principal components: its members, and the number of components.
+    also_raw
+        Members of those groups that enter as themselves too.
     """
 
     values: Array
     table: pd.DataFrame
     levels: dict[str, list[str]] = field(default_factory=dict)
     reductions: dict[str, tuple[list[str], int]] = field(default_factory=dict)
+    also_raw: tuple[str, ...] = ()
 
     @classmethod
     def from_columns(cls, columns: pd.DataFrame) -> "Features":
@@ -106,7 +109,9 @@ class Features:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any value or name."""
-        return digest(self.values, self.names.tolist(), self.gene_count, self.levels, self.reductions)
+        return digest(
+            self.values, self.names.tolist(), self.gene_count, self.levels, self.reductions, self.also_raw
+        )
 
     def positions(self, names: Collection[str]) -> Array:
         """The column of each name, or -1."""
@@ -120,7 +125,7 @@ class Features:
         table = self.table.iloc[at]
         levels = {name: found for name, found in self.levels.items() if name in table.index}
         reductions = {group: rule for group, rule in self.reductions.items() if set(rule[0]) <= set(names)}
-        return Features(values, table, levels, reductions)
+        return Features(values, table, levels, reductions, self.also_raw)
 
     def column(self, name: str) -> pd.Series:
         """One feature as numbers or as the names of its categories."""

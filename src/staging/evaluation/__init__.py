@@ -1,0 +1,1 @@
+"""Metrics, intervals, comparisons, checks of the data and the design audit."""

@@ -1,0 +1,1 @@
+"""SHAP, LIME, importance, partial dependence and gene lists."""

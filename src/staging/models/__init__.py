@@ -1,0 +1,1 @@
+"""Fitting models. What comes out is plain arrays, which predict with NumPy alone."""

@@ -131,9 +131,9 @@ class Preprocessor:
         self._design = design.astype(np.float32)
         self._solver = np.linalg.pinv(design, rtol=1e-8).astype(np.float32)
 
-    def chunks(self, count: int) -> Iterator[tuple[Array, Transform, Array]]:
+    def chunks(self, count: int, least: int = 256) -> Iterator[tuple[Array, Transform, Array]]:
         """Yield the first `count` features a few at a time: positions, transform and training inputs."""
-        for chunk in column_chunks(len(self.rows), count):
+        for chunk in column_chunks(len(self.rows), count, least):
             at = np.arange(chunk.start, chunk.stop)
             yield at, *self._fit_columns(at)
 

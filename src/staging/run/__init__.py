@@ -1,0 +1,1 @@
+"""The one loop: arms by shared splits through three stored stages, into a run folder."""

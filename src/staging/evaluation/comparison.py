@@ -1,0 +1,119 @@
+"""What each marker group adds, in a grid of groups by models."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, permutations
+
+import numpy as np
+import pandas as pd
+from scipy.stats import mannwhitneyu, rankdata
+
+from staging.evaluation.intervals import Scores
+from staging.evaluation.metrics import MACRO_AUC
+from staging.evaluation.statistics import q_values
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One place in the grid."""
+
+    title: str
+    groups: tuple[str, ...]
+    model: str
+    selection: str
+
+
+def grid_table(
+    cells: Mapping[Cell, Scores], positive: str | None, costs: Mapping[str, float]
+) -> pd.DataFrame:
+    """Each cell's scores. With two classes, PR AUC, sensitivity and specificity are those of the `positive` one."""
+    names = {
+        "auc": MACRO_AUC,
+        "pr_auc": ("pr_auc", positive or "macro"),
+        "accuracy": ("accuracy",),
+        "balanced_accuracy": ("balanced_accuracy",),
+    }
+    if positive:
+        names |= {metric: (metric, positive) for metric in ("sensitivity", "specificity")}
+    rows = []
+    for cell, scores in cells.items():
+        row: dict[str, object] = {"markers": cell.title, "model": cell.model, "selection": cell.selection}
+        for column, name in names.items():
+            row |= {
+                column if part == "mean" else f"{column}_{part}": value
+                for part, value in scores.estimate(name).items()
+            }
+        rows.append(row | ({"cost": sum(costs.get(group, 0) for group in cell.groups)} if costs else {}))
+    return pd.DataFrame(rows)
+
+
+def paired_tests(cells: Mapping[Cell, Scores], constant: Scores) -> pd.DataFrame:
+    """The gain in AUC from each added group, or from selection, with FDR control over all the tests."""
+    rows = []
+
+    def add(cell: Cell, added: str, to: str, before: Scores) -> None:
+        gain = cells[cell].gain(before, MACRO_AUC)
+        rows.append(
+            {
+                "added": added,
+                "to": to,
+                "model": cell.model,
+                "selection": cell.selection,
+                "gain": gain.pop("mean"),
+                **gain,
+            }
+        )
+
+    for cell in cells:
+        if len(cell.groups) == 1:
+            add(cell, cell.groups[0], "nothing", constant)
+    for small, large in permutations(cells, 2):
+        extra = set(large.groups) - set(small.groups)
+        if small.model != large.model or not set(small.groups) <= set(large.groups):
+            continue
+        if small.selection == large.selection and len(extra) == 1:
+            add(large, extra.pop(), small.title, cells[small])
+        elif not extra and small.selection == "none" != large.selection:
+            add(large, f"selection by {large.selection}", small.title, cells[small])
+    table = pd.DataFrame(rows, columns=["added", "to", "model", "selection", "gain", "low", "high", "p"])
+    return table.assign(q=q_values(table["p"].to_numpy()))
+
+
+def mixed_effects(cells: Mapping[Cell, Scores]) -> pd.DataFrame:
+    """Each group's effect on AUC, beside that of the model, with a random intercept for the resplit.
+
+    After Ansart et al. 2021. It is descriptive: cells share people, so it carries no p values.
+    """
+    aucs = np.array([scores.values[MACRO_AUC] for scores in cells.values()])
+    groups = list(dict.fromkeys(group for cell in cells for group in cell.groups))
+    methods = pd.get_dummies([f"{cell.model} {cell.selection}" for cell in cells], dtype=float).to_numpy()
+    design, kept = methods, []
+    for (
+        group
+    ) in groups:  # a group that is in every cell, or only ever beside another, has no effect of its own
+        wider = np.column_stack([design, [group in cell.groups for cell in cells]])
+        if np.linalg.matrix_rank(wider) == wider.shape[1]:
+            design, kept = wider, [*kept, group]
+    if not kept or aucs.shape[1] < 2:
+        return pd.DataFrame(columns=["group", "effect"])
+    from statsmodels.regression.mixed_linear_model import MixedLM
+
+    repeats = aucs.shape[1]
+    model = MixedLM(aucs.ravel(), np.repeat(design, repeats, axis=0), np.tile(np.arange(repeats), len(cells)))
+    with warnings.catch_warnings(action="ignore"):  # a variance near zero is reported as a boundary problem
+        effects = model.fit(method="nm").fe_params[-len(kept) :]
+    return pd.DataFrame({"group": kept, "effect": effects})
+
+
+def rank_tests(importance: pd.Series, groups: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Beltran's Wilcoxon comparison of two groups by the importance ranks of their markers. Descriptive only."""
+    found = {name: importance[importance.index.isin(members)].to_numpy() for name, members in groups.items()}
+    rows = []
+    for first, second in combinations([name for name in found if len(found[name]) > 1], 2):
+        ranks, count = rankdata(np.r_[found[first], found[second]]), len(found[first])
+        higher = mannwhitneyu(found[first], found[second]).statistic / count / len(found[second])
+        rows.append((first, second, ranks[:count].mean(), ranks[count:].mean(), higher))
+    return pd.DataFrame(
+        rows, columns=["group", "other", "mean_rank", "other_mean_rank", "share_ranked_higher"]
+    )

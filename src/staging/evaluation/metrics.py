@@ -1,0 +1,101 @@
+"""Every score, for many weightings of the same rows at once, so that a bootstrap is one call."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from staging.arrays import Array, one_hot
+
+Name = tuple[str, ...]
+MACRO_AUC: Name = ("auc", "macro")
+
+
+def ranked_totals(positive: Array, score: Array, weights: Array) -> tuple[Array, Array]:
+    """The weight of positives and of negatives at each distinct score, highest first."""
+    order = np.argsort(-score, kind="stable")
+    starts = np.flatnonzero(np.r_[True, np.diff(score[order]) != 0])
+    ordered = weights[:, order]
+    hits = np.add.reduceat(ordered * positive[order], starts, axis=1)
+    return hits, np.add.reduceat(ordered, starts, axis=1) - hits
+
+
+def areas(positive: Array, score: Array, weights: Array) -> tuple[Array, Array]:
+    """ROC AUC and average precision for each row of `weights`; NaN where a side is empty."""
+    if not len(score):
+        return np.full(len(weights), np.nan), np.full(len(weights), np.nan)
+    hits, misses = ranked_totals(positive, score, weights)
+    found, called = hits.cumsum(axis=1), (hits + misses).cumsum(axis=1)
+    roc = _ratio((misses * (found - hits / 2)).sum(axis=1), found[:, -1] * misses.sum(axis=1))
+    return roc, _ratio((hits * found / np.maximum(called, 1e-300)).sum(axis=1), found[:, -1])
+
+
+def macro_auc(y: Array, probabilities: Array, weights: Array) -> Array:
+    """The mean of the one-against-rest AUCs."""
+    return _mean([areas(y == code, score, weights)[0] for code, score in enumerate(probabilities.T)])
+
+
+def all_metrics(
+    y: Array, probabilities: Array, predicted: Array, weights: Array, classes: Sequence[str]
+) -> dict[Name, Array]:
+    """Each metric, for each row of `weights` (weightings, samples)."""
+    count = len(classes)
+    truth = one_hot(y, count)
+    roc, precision = zip(
+        *(areas(y == code, probabilities[:, code], weights) for code in range(count)), strict=True
+    )
+    found: dict[Name, Array] = {MACRO_AUC: _mean(roc)}
+    found["auc", "micro"] = areas(truth.ravel(), probabilities.ravel(), np.repeat(weights, count, axis=1))[0]
+    found |= {("auc", name): area for name, area in zip(classes, roc, strict=True)}
+    for low, high in combinations(range(count), 2):
+        pair = (y == low) | (y == high)
+        share = probabilities[pair, high] / np.maximum(
+            probabilities[pair][:, [low, high]].sum(axis=1), 1e-300
+        )
+        found["auc", f"{classes[high]}_vs_{classes[low]}"] = areas(y[pair] == high, share, weights[:, pair])[
+            0
+        ]
+    found["pr_auc", "macro"] = _mean(precision)
+    found |= {("pr_auc", name): area for name, area in zip(classes, precision, strict=True)}
+
+    confusion = (weights @ one_hot(y * count + predicted, count**2)).reshape(-1, count, count)
+    right, actual, called = (
+        np.diagonal(confusion, axis1=1, axis2=2),
+        confusion.sum(axis=2),
+        confusion.sum(axis=1),
+    )
+    total = weights.sum(axis=1)
+    f1, sensitivity = _ratio(2 * right, actual + called), _ratio(right, actual)
+    specificity = 1 - _ratio(called - right, total[:, None] - actual)
+    found["accuracy",] = found["f1_micro",] = _ratio(right.sum(axis=1), total)
+    found["f1_weighted",] = _ratio(np.nansum(f1 * actual, axis=1), total)
+    found["f1_macro",] = _mean(f1.T)
+    found["balanced_accuracy",] = _mean(sensitivity.T)
+    found["brier",] = _ratio(weights @ brier_losses(y, probabilities), total)
+    for code, name in enumerate(classes):
+        found["sensitivity", name], found["specificity", name] = sensitivity[:, code], specificity[:, code]
+        found |= {("confusion", name, other): confusion[:, code, at] for at, other in enumerate(classes)}
+    return found
+
+
+def brier_losses(y: Array, probabilities: Array) -> Array:
+    """Each row's squared error, summed over classes; halved for two, as is the custom."""
+    count = probabilities.shape[-1]
+    return ((probabilities - one_hot(y, count)) ** 2).sum(axis=-1) / (2 if count == 2 else 1)
+
+
+def concordance(time: Array, event: Array, risk: Array, weights: Array) -> Array:
+    """Harrell's C: how often, of two people, the one known to convert first has the higher risk."""
+    comparable = (time[event, None] < time) | ((time[event, None] == time) & ~event)
+    agreeing = comparable * (np.sign(risk[event, None] - risk).astype(np.float32) + 1) / 2
+    return _ratio(*(((weights[:, event] @ pairs) * weights).sum(axis=1) for pairs in (agreeing, comparable)))
+
+
+def _ratio(above: Array, below: Array) -> Array:
+    return np.divide(above, below, out=np.full(np.broadcast(above, below).shape, np.nan), where=below > 1e-12)
+
+
+def _mean(values: Sequence[Array] | Array) -> Array:
+    """The mean over the classes that are present."""
+    stacked = np.array(values)
+    return _ratio(np.nansum(stacked, axis=0), (~np.isnan(stacked)).sum(axis=0))

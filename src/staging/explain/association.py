@@ -1,0 +1,186 @@
+"""Each probe's association with stage, on one row a person and with nothing corrected beforehand."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from staging.arrays import Array, column_chunks, mean_filled, one_hot, take, unit_columns
+from staging.cohort import Cohort
+from staging.cohort.symbols import SEXES
+from staging.evaluation.checks import marker_scores
+from staging.evaluation.statistics import Regression, orthonormal, q_values
+from staging.preprocess.nuisance import Nuisance
+from staging.preprocess.scale import Scale
+
+_STAND_IN_CORRELATION = 0.7
+_STAND_INS = 5
+
+
+class Association:
+    """Linear models of every probe, adjusted for age, sex, batch, RNA quality and the user's covariates."""
+
+    def __init__(self, cohort: Cohort, scale_kind: str = "auto") -> None:
+        self.cohort, self.rows = cohort, cohort.one_row_each
+        self.y = cohort.y[self.rows]
+        self.adjusted_for = cohort.known(
+            "age", "sex", "batch", "rin", *cohort.covariates, *cohort.removed.values()
+        )
+        samples = cohort.samples.iloc[self.rows]
+        self.design = Nuisance.fit(samples, self.adjusted_for, least=1).design(samples)
+        self.scale = Scale.fit(cohort.features, self.rows, scale_kind)
+        self._row_factors = self.scale.row_factors(cohort.features, self.rows)
+        self._classes = one_hot(self.y, len(cohort.classes))
+        # Without an order of classes there is no trend, and any difference between them is tested.
+        self._stage = self.y[:, None].astype(float) if cohort.ordered else self._classes[:, 1:]
+        self.test = Regression(self.design, self._stage)
+
+    def statistics(self, cells: pd.DataFrame | None = None) -> pd.DataFrame:
+        """`p` and `q` of every probe; with ordered classes also `t`, `correlation` and the `effect` of last against first."""
+        by_class = Regression(self.design, self._classes[:, 1:])
+        with_cells = (
+            None if cells is None else Regression(np.hstack([self.design, cells.to_numpy()]), self._stage)
+        )
+        parts = []
+        for values, missing in self._chunks():
+            trend = self.test.fit(values, missing)
+            part = {"p": trend["p"]}
+            if self.cohort.ordered:
+                part |= {"t": trend["slope"] / trend["error"], "correlation": trend["correlation"]}
+                part |= _effect_size(by_class.fit(values, missing))
+            if with_cells:
+                part["q_cell_adjusted"] = with_cells.fit(values, missing)["p"]
+            parts.append(pd.DataFrame(part))
+        table = pd.concat(parts).set_axis(self.cohort.features.table.index[: self.cohort.features.gene_count])
+        table.insert(1, "q", q_values(table["p"].to_numpy()))
+        return (
+            table
+            if cells is None
+            else table.assign(q_cell_adjusted=q_values(table["q_cell_adjusted"].to_numpy()))
+        )
+
+    def class_markers(self) -> pd.DataFrame:
+        """Each class against the rest, with FDR control over all classes and probes."""
+        tests = {
+            name: Regression(self.design, self._classes[:, [code]])
+            for code, name in enumerate(self.cohort.classes)
+        }
+        parts: dict[str, list[pd.DataFrame]] = {name: [] for name in tests}
+        for values, missing in self._chunks():
+            for name, test in tests.items():
+                found = test.fit(values, missing)
+                parts[name].append(pd.DataFrame({**_effect_size(found), "p": found["p"]}))
+        names = self.cohort.features.names[: self.cohort.features.gene_count]
+        table = pd.concat(
+            {name: pd.concat(found).set_axis(names) for name, found in parts.items()},
+            names=["class", "feature"],
+        )
+        return table.assign(q=q_values(table["p"].to_numpy())).reset_index()
+
+    def cell_scores(self, sets: dict[str, list[str]]) -> pd.DataFrame | None:
+        """The mean standardised expression of each cell type's markers; None unless the tissue is blood.
+
+        Where the tissue is not stated, it counts as blood if the markers of three cell types rise and fall together.
+        """
+        tissue = self.cohort.origin.tissue
+        found = marker_scores(
+            self.cohort, self.scale, {name: sets[name] for name in sets if name not in SEXES}, self.rows
+        )
+        found = {name: values for name, values in found.items() if values.shape[1] > 1}
+        coherent = sum(
+            (v.shape[1] * v.mean(axis=1).var() - 1) / (v.shape[1] - 1) > 0.3 for v in found.values()
+        )
+        if not found or not ("blood" in tissue.lower() if tissue else coherent >= 3):
+            return None
+        return pd.DataFrame(
+            {name: values.mean(axis=1) for name, values in found.items()},
+            self.cohort.samples.index[self.rows],
+        )
+
+    def stand_ins(self, probes: Sequence[str]) -> pd.Series:
+        """For each probe, the few others most correlated with it once the adjusted variables are removed."""
+        features, basis = self.cohort.features, orthonormal(self.design).astype(np.float32)
+
+        def residuals(columns: slice | Array) -> Array:
+            values = mean_filled(self.values(columns))
+            return unit_columns(values - basis @ (basis.T @ values))
+
+        at = features.positions(probes)
+        own, pairs = residuals(at), []
+        for chunk in column_chunks(len(self.rows), features.gene_count):
+            correlation = own.T @ residuals(chunk)
+            probe, other = np.nonzero(correlation >= _STAND_IN_CORRELATION)
+            pairs.append(
+                pd.DataFrame(
+                    {"probe": at[probe], "other": chunk.start + other, "r": correlation[probe, other]}
+                )
+            )
+        found = (
+            pd.concat(pairs)
+            .query("probe != other")
+            .sort_values("r", ascending=False, kind="stable")
+            .groupby("probe")
+            .head(_STAND_INS)
+        )
+        text = pd.Series(
+            [
+                f"{features.names[other]} ({r:.2f})"
+                for other, r in zip(found["other"], found["r"], strict=True)
+            ],
+            dtype=object,
+        )
+        return text.groupby(features.names[found["probe"]]).agg("; ".join)
+
+    def marker_relations(self, probes: Sequence[str]) -> pd.DataFrame:
+        """Each probe against each clinical marker, adjusted for diagnosis too, with FDR control.
+
+        Without diagnosis, any gene selected on the label would seem related to every marker that tracks it.
+        """
+        features, parts = self.cohort.features, []
+        values = mean_filled(self.values(features.positions(probes))).astype(float)
+        design = np.hstack([self.design, self._classes[:, 1:]])
+        for name in features.names[features.gene_count :]:
+            marker = features.column(name).iloc[self.rows].to_frame("marker")
+            known = marker["marker"].notna().to_numpy()
+            tested = Nuisance.fit(marker, ["marker"], least=1).design(marker[known])
+            tested = tested[:, 2:] if name in features.levels else tested[:, 1:]
+            if tested.size and (test := Regression(design[known], tested)).identified:
+                found = test.fit(values[known])
+                correlation = np.nan if name in features.levels else found["correlation"]
+                parts.append(
+                    pd.DataFrame(
+                        {
+                            "feature": probes,
+                            "marker": name,
+                            "people": known.sum(),
+                            "correlation": correlation,
+                            "p": found["p"],
+                        }
+                    )
+                )
+        table = (
+            pd.concat(parts)
+            if parts
+            else pd.DataFrame(columns=["feature", "marker", "people", "correlation", "p"])
+        )
+        return table.assign(q=q_values(table["p"].to_numpy())).sort_values("p", kind="stable")
+
+    def values(self, columns: slice | Array) -> Array:
+        """The log values of some probes."""
+        return self.scale.logged(take(self.cohort.features.values, self.rows, columns), self._row_factors)
+
+    def _chunks(self) -> Iterator[tuple[Array, Array]]:
+        for chunk in column_chunks(2 * len(self.rows), self.cohort.features.gene_count):
+            values = self.values(chunk)
+            yield mean_filled(values).astype(float), np.isnan(values).sum(axis=0)
+
+
+def _effect_size(fit: dict[str, Array]) -> dict[str, Array]:
+    """The adjusted difference in residual SDs, with its 95% interval."""
+    effect, degrees = fit["slope"] / fit["spread"], fit["degrees"]
+    distinct, which = np.unique(degrees, return_inverse=True)
+    margin = stdtrit(distinct, 0.975)[which] * np.sqrt(
+        (fit["error"] / fit["spread"]) ** 2 + effect**2 / (2 * degrees)
+    )
+    return {"effect": effect, "effect_low": effect - margin, "effect_high": effect + margin}

@@ -1,0 +1,48 @@
+"""Which features a model leans on, and which way."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from staging.arrays import Array, correlations, generator
+from staging.evaluation.metrics import brier_losses
+from staging.models.predictors import Classifier
+
+_PERMUTATIONS = 3
+_MOST_ROWS = 300
+
+
+def permutation_importance(
+    classifier: Classifier, x: Array, y: Array, donors: Array, owners: Sequence[str], seed: int
+) -> dict[str, float]:
+    """The rise in held-out Brier score when a feature takes other people's values.
+
+    The values come from training rows (`donors`), so that it works on a fold of two people.
+    """
+    rng = generator(seed, "importance")
+    before = brier_losses(y, classifier.probabilities(x)).mean()
+    x, y = np.tile(x, (_PERMUTATIONS, 1)), np.tile(y, _PERMUTATIONS)
+    others, names = donors[rng.integers(len(donors), size=len(x))], np.array(owners, dtype=object)
+    features = list(dict.fromkeys(owners))
+    swapped = np.concatenate([np.where(names == name, others, x) for name in features])
+    after = brier_losses(y, classifier.probabilities(swapped).reshape(len(features), len(x), -1)).mean(axis=1)
+    return dict(zip(features, (after - before).tolist(), strict=True))
+
+
+def partial_dependence(classifier: Classifier, x: Array, column: int, grid: Array) -> Array:
+    """The mean probability of each class when everyone is given each value of one input."""
+    x = x[:: max(1, len(x) // _MOST_ROWS)]
+    varied = np.tile(x, (len(grid), 1))
+    varied[:, column] = np.repeat(grid, len(x))
+    return classifier.probabilities(varied).reshape(len(grid), len(x), -1).mean(axis=1)
+
+
+def consistency(by_split: pd.DataFrame) -> float:
+    """The mean Spearman correlation between the importances of two resplits (columns)."""
+    count = by_split.shape[1]
+    if count < 2 or len(by_split) < 3:
+        return np.nan
+    ranks = rankdata(by_split.fillna(0), axis=0)
+    return float((correlations(ranks, ranks).sum() - count) / (count * (count - 1)))

@@ -1,0 +1,209 @@
+"""The base DataModule: one split, prepared from its training rows alone."""
+
+from typing import Any, ClassVar
+
+import lightning
+import numpy as np
+import torch
+from scipy.linalg import cholesky, solve_triangular
+from torch.utils.data import DataLoader, TensorDataset
+
+from staging.arrays import Array, column_chunks, derive_seed, take
+from staging.cohort import Cohort
+from staging.errors import InputError
+from staging.models.mlp import training_folds
+from staging.models.training import Training
+from staging.preprocess.censoring import censoring_weights
+from staging.preprocess.transform import Preprocessor
+from staging.run.results import Prepared
+from staging.selection.panel import choose_panel, inner_folds
+from staging.settings import Settings
+from staging.splits import Split
+
+
+class SplitDataModule(lightning.LightningDataModule):
+    """Imputes, corrects, scales, selects and oversamples the training rows of one split.
+
+    A modality overrides `candidates` and `unscreened`. The built-in models take `training` and `held_out`;
+    the three data loaders give the same rows to a LightningModule of your own.
+    """
+
+    corrects_markers: ClassVar[bool] = False
+
+    def __init__(self, cohort: Cohort, split: Split, settings: Settings, tree_device: str = "cpu") -> None:
+        super().__init__()
+        self.cohort, self.split, self.settings, self.tree_device = cohort, split, settings, tree_device
+        self.rows = split.train[cohort.y[split.train] >= 0]
+        self.y, self.people = cohort.y[self.rows], cohort.people[self.rows]
+        self.seed = derive_seed(settings.seed, "resplit", split.name)
+        self._prepared: Prepared | None = None
+
+    def candidates(self, preprocessor: Preprocessor, fold: Array) -> Array:
+        """The positions of the features that selection should see."""
+        return np.arange(len(self.cohort.features.names))
+
+    def unscreened(self, is_gene: Array) -> Array | None:
+        """The inputs that reach SFBS whatever their rank."""
+        return None
+
+    def setup(self, stage: str | None = None) -> None:
+        """Fit the preprocessing and choose the panel, unless a stored result was loaded."""
+        self._prepared = self.prepared
+
+    @property
+    def prepared(self) -> Prepared:
+        """Everything fitted before the model."""
+        if self._prepared is None:
+            self._prepared = self._prepare()
+        return self._prepared
+
+    def state_dict(self) -> dict[str, Any]:
+        """The result of `setup`."""
+        return {"prepared": self.prepared}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take a stored result in place of running `setup`."""
+        self._prepared = state_dict["prepared"]
+
+    def training(self) -> Training:
+        """The real training rows."""
+        prepared, samples = self.prepared, self.cohort.samples.iloc[self.split.train]
+        x = prepared.transform.apply(self.cohort, self.split.train)
+        horizon = self.settings.task.horizon_years
+        survival = (
+            (x, samples["time"].to_numpy(), samples["event"].to_numpy(bool), horizon)
+            if "time" in samples
+            else None
+        )
+        x = np.ascontiguousarray(x[self.cohort.y[self.split.train] >= 0])
+        return Training(
+            x,
+            self.y,
+            self.people,
+            self._weights(),
+            prepared.transform.categories,
+            self.seed,
+            prepared.penalty,
+            prepared.sharpness,
+            survival,
+        )
+
+    def held_out(self, keep_missing: bool = False) -> Array:
+        """The held-out rows, through the fitted transform."""
+        return self.prepared.transform.apply(self.cohort, self.split.test, keep_missing)
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        """Oversampled training rows, without the early-stopping ones."""
+        fold = training_folds(self.training(), self.settings.model.but(members=1))[0]
+        return self._loader(fold.x, fold.y, shuffle=True)
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        """Real training rows set aside for early stopping."""
+        training = self.training()
+        rows = training_folds(training, self.settings.model.but(members=1, oversample=False))[0].stopping
+        return self._loader(training.x[rows], training.y[rows])
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        """The labelled held-out rows."""
+        y = self.cohort.y[self.split.test]
+        return self._loader(self.held_out()[y >= 0], y[y >= 0])
+
+    def _loader(self, x: Array, y: Array, shuffle: bool = False) -> DataLoader[Any]:
+        rows = TensorDataset(torch.tensor(x, dtype=torch.float32), torch.tensor(y, dtype=torch.int64))
+        return DataLoader(
+            rows, self.settings.model.batch_size, shuffle, generator=torch.Generator().manual_seed(self.seed)
+        )
+
+    def _weights(self) -> Array:
+        weights = censoring_weights(
+            self.cohort.samples.iloc[self.split.train], self.settings.task.horizon_years
+        )
+        return weights[self.cohort.y[self.split.train] >= 0]
+
+    def _prepare(self) -> Prepared:
+        selection, features = self.settings.selection, self.cohort.features
+        preprocessor = Preprocessor(self.cohort, self.rows, self.settings, self.corrects_markers)
+        fold = inner_folds(self.y, self.people, selection, self.seed)
+        at = self.candidates(preprocessor, fold)
+        survivors = {"features": len(features.names)}
+        if selection.method == "anova_lasso":
+            missing = [
+                np.isnan(take(features.values, self.rows, at[chunk])).mean(axis=0)
+                for chunk in column_chunks(len(self.rows), len(at))
+            ]
+            at = at[np.concatenate(missing) <= selection.max_missing]
+            survivors["few missing values"] = len(at)
+        transform, x = preprocessor.fit(at)
+        if not x.shape[1]:
+            raise InputError(
+                f"No feature is usable in the training rows of split {self.split.name}: each is constant, "
+                "or (with selection=anova_lasso) has more missing values than selection.max_missing."
+            )
+        score = self.cohort.samples["score"].to_numpy()[self.rows] if "score" in self.cohort.samples else None
+        unscreened = self.unscreened(
+            np.isin(features.positions(transform.owners), np.arange(features.gene_count))
+        )
+        panel = choose_panel(
+            x, self.y, fold, selection, self.seed, unscreened=unscreened, score=score, device=self.tree_device
+        )
+        gain = (
+            {}
+            if panel.gain is None
+            else {transform.owners[at]: float(panel.gain[at]) for at in np.flatnonzero(panel.gain)}
+        )
+        return Prepared(
+            transform.keep(panel.columns),
+            self.rows,
+            panel.penalty,
+            panel.sharpness,
+            gain,
+            panel.curve,
+            survivors | panel.survivors,
+        )
+
+
+class AllFeaturesDataModule(SplitDataModule):
+    """The baselines' rows: every feature and no selection.
+
+    With more features than rows, it gives coordinates in the span of the training rows. A ridge model on those
+    is the same model, and they can be gathered a few columns at a time.
+    """
+
+    def __init__(self, cohort: Cohort, split: Split, settings: Settings, tree_device: str = "cpu") -> None:
+        super().__init__(cohort, split, settings, tree_device)
+        self._x, self._held_out = self._inputs()
+
+    def training(self) -> Training:
+        """The real training rows."""
+        return Training(
+            self._x, self.y, self.people, self._weights(), np.full(self._x.shape[1], -1), self.seed
+        )
+
+    def held_out(self, keep_missing: bool = False) -> Array:
+        """The held-out rows."""
+        return self._held_out
+
+    def _inputs(self) -> tuple[Array, Array]:
+        cohort, test = self.cohort, self.split.test
+        features, count = cohort.features, len(cohort.features.names)
+        if not count:
+            return np.empty((len(self.rows), 0)), np.empty((len(test), 0))
+        preprocessor = Preprocessor(cohort, self.rows, self.settings, not features.gene_count)
+        if count <= len(self.rows):
+            transform, x = preprocessor.fit(np.arange(count))
+            return x.astype(float), transform.apply(cohort, test)
+        design, factors = (
+            preprocessor.nuisance.design(cohort.samples.iloc[test]),
+            preprocessor.scale.row_factors(features, test),
+        )
+        own, crossed = (
+            np.zeros((len(self.rows),) * 2, np.float32),
+            np.zeros((len(test), len(self.rows)), np.float32),
+        )
+        for _, transform, x in preprocessor.chunks(count, least=len(self.rows)):
+            own += x @ x.T
+            crossed += transform.finish(transform.encoded(features, test, factors), design) @ x.T
+        # Centred rows span one dimension too few; the ridge on the diagonal fills it.
+        own[np.diag_indices_from(own)] += 1e-3 * max(own.diagonal().mean(), 1)
+        factor = cholesky(own, lower=True, overwrite_a=True, check_finite=False)
+        return factor, solve_triangular(factor, crossed.T, lower=True, check_finite=False).T

@@ -1,0 +1,154 @@
+"""The run folder: claiming it, and reading it back."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from filelock import FileLock, Timeout
+
+from staging import storage
+from staging.config import validate
+from staging.errors import InputError, some
+from staging.settings import Settings
+
+_LOCK = ".lock"
+_PACKAGES = (
+    *("ad-staging", "numpy", "scipy", "pandas", "scikit-learn", "xgboost", "xgboost-cpu", "imbalanced-learn"),
+    *("mlxtend", "torch", "lightning", "shap", "lime"),
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder. `metrics`, `predictions` and `table` give its results."""
+
+    path: Path
+
+    @classmethod
+    def open(cls, path: str | Path) -> "Run":
+        """A finished run."""
+        run = cls(Path(path).expanduser())
+        if not (run.path / "run.json").is_file():
+            raise InputError(
+                f"{path} is not a run folder: it has no run.json. Name the folder that training wrote."
+            )
+        storage.check_format(run.record, run.path)
+        if run.record["status"] == "running":
+            raise InputError(f"The run in {path} is not finished. Repeat its command to resume it.")
+        return run
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """`run.json`."""
+        return dict(storage.read_json(self.path / "run.json"))
+
+    @cached_property
+    def settings(self) -> Settings:
+        """`config.yaml`."""
+        return validate(yaml.safe_load((self.path / "config.yaml").read_text(encoding="utf-8")))
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """`metrics.json`."""
+        return dict(storage.read_json(self.path / "metrics.json"))
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """`predictions.csv`."""
+        return storage.read_csv(self.path / "predictions.csv")
+
+    @property
+    def classes(self) -> list[str]:
+        """The classes, in the order of the probability columns."""
+        return list(self.record["classes"])
+
+    def table(self, name: str) -> pd.DataFrame:
+        """A CSV file by its name without the suffix, such as `genes/ranked`; empty if the run has none."""
+        path = self.path / f"{name}.csv"
+        return storage.read_csv(path) if path.exists() else pd.DataFrame()
+
+    def update(self, **entries: Any) -> "Run":
+        """Add to `run.json`."""
+        storage.write_json(self.path / "run.json", self.record | entries)
+        return Run(self.path)
+
+
+def check_free(path: Path, settings: Settings) -> None:
+    """Refuse a folder that holds anything but a run with these settings. Quick, so it comes before reading data."""
+    if (path / "run.json").is_file():
+        earlier = Run(path)
+        storage.check_format(earlier.record, path)
+        before, now = _flat(earlier.record["settings"]), _flat(settings.science())
+        if changed := [name for name in now if before.get(name, now[name]) != now[name]]:
+            raise InputError(
+                f"{path} holds a run with other settings ({some(changed)}), which is never overwritten. Choose another out=."
+            )
+    elif path.exists() and (
+        not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir())
+    ):
+        raise InputError(f"{path} already exists and is not an empty folder. Choose another out=.")
+
+
+@contextmanager
+def claim(path: Path, settings: Settings, data: str) -> Iterator[Run]:
+    """Hold a folder for one run, new or resumed. `data` is the fingerprint of its input."""
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / _LOCK)
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        raise InputError(f"Another run is writing to {path}. Wait for it, or choose another out=.") from None
+    try:
+        check_free(path, settings)
+        if not (path / "run.json").exists():
+            record = {
+                "format_version": storage.FORMAT_VERSION,
+                "status": "running",
+                "data": data,
+                "settings": settings.science(),
+            }
+            storage.write_json(path / "run.json", record)
+        run = Run(path)
+        if run.record["data"] != data:
+            raise InputError(
+                f"The data has changed since the run in {path} was started, and results are never mixed. Choose another out=."
+            )
+        if run.record["status"] == "running":
+            for partial in path.rglob(".*.partial.*"):
+                partial.unlink()
+            storage.write_text(
+                path / "config.yaml",
+                yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True),
+            )
+        yield run
+    finally:
+        lock.release()
+
+
+def versions() -> dict[str, str]:
+    """The versions of Python and of the packages that shape a result."""
+    found = {"python": platform.python_version()}
+    for name in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
+
+
+def _flat(tree: dict[str, Any]) -> dict[str, Any]:
+    """Options by dotted name, one level deep."""
+    sections = {
+        name: value if isinstance(value, dict) and name != "groups" else {"": value}
+        for name, value in tree.items()
+    }
+    return {
+        f"{name}.{key}".rstrip("."): value
+        for name, section in sections.items()
+        for key, value in section.items()
+    }

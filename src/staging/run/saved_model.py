@@ -1,0 +1,175 @@
+"""The final model: a folder that can be moved, and that predicts with NumPy alone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import staging.models.bayesian_network  # noqa: F401  (so that its classes can be loaded)
+from staging import storage
+from staging.arrays import Array, column_means
+from staging.cohort import Cohort
+from staging.errors import InputError, some
+from staging.explain.attributions import shap_values
+from staging.models.predictors import Classifier
+from staging.preprocess.scale import Scale
+from staging.preprocess.transform import Transform
+
+MOST_MISSING = 0.2
+_MOST_MISSING_IN_A_SAMPLE = 0.5
+_MOST_SDS_AWAY = 3.0
+_MOST_SDS_FOR_A_MARKER = 10.0
+_CONTRIBUTIONS = 5
+
+
+@storage.storable
+@dataclass(frozen=True)
+class SavedModel:
+    """A transform and a classifier, with no participant's row unless the classifier is an SVM.
+
+    Attributes
+    ----------
+    background
+        The mean training input, from which contributions are measured.
+    categories
+        The known values of each text feature.
+    """
+
+    transform: Transform
+    classifier: Classifier
+    classes: list[str]
+    background: Array
+    categories: dict[str, list[str]]
+
+    def save(self, folder: Path, about: dict[str, Any]) -> None:
+        """Write the arrays, and a readable description."""
+        storage.save(folder / "model.npz", self)
+        description = {
+            "format_version": storage.FORMAT_VERSION,
+            "classes": self.classes,
+            "stores_participant_rows": self.classifier.predictor.stores_rows,
+            **about,
+        }
+        storage.write_json(folder / "model.json", description)
+
+    @staticmethod
+    def load(path: str | Path) -> tuple["SavedModel", dict[str, Any]]:
+        """Read a model and its description from a model folder, or from the run that holds one."""
+        path = Path(path).expanduser()
+        folder = next((place for place in (path / "model", path) if (place / "model.json").is_file()), None)
+        if folder is None:
+            raise InputError(f"{path} holds no model. Name a finished run's folder, or its model folder.")
+        storage.check_format(about := storage.read_json(folder / "model.json"), folder)
+        return storage.load(folder / "model.npz"), about
+
+    @property
+    def features(self) -> list[str]:
+        """The features that it reads."""
+        return list(dict.fromkeys(self.transform.features))
+
+    def encoded(self, cohort: Cohort) -> Array:
+        """New samples' columns on the training scale. Too many absent features are an error."""
+        absent = [
+            name
+            for name, at in zip(self.features, cohort.features.positions(self.features), strict=True)
+            if at < 0
+        ]
+        allowed = 1 - 1e-9 if self.classifier.predictor.takes_missing else MOST_MISSING
+        if len(absent) > allowed * len(self.features):
+            raise InputError(
+                f"The data lacks {len(absent)} of the model's {len(self.features)} features: {some(absent)}. "
+                "Features are matched by name. For another platform, use 'staging validate'."
+            )
+        library = self.transform.scale.library_genes
+        if library and (cohort.features.positions(library) < 0).mean() > MOST_MISSING:
+            raise InputError(
+                "The model was trained on counts, and needs all genes to find each sample's library size."
+            )
+        if absent:
+            cohort.origin.notes.append(f"Treated as missing, because the data lacks them: {some(absent)}.")
+        return self.transform.encoded(cohort.features, np.arange(len(cohort.samples)))
+
+    def off_scale(self, cohort: Cohort, encoded: Array) -> str | None:
+        """Why the values cannot be on the training scale, if they cannot."""
+        transform, genes = self.transform, self.transform.is_gene
+        distance = np.abs(encoded - transform.effects[0]) / transform.deviation
+        if genes.any():
+            far = pd.DataFrame(distance[:, genes]).median(axis=1).to_numpy() > _MOST_SDS_AWAY
+            if far.any():
+                seen = Scale.fit(cohort.features, np.arange(len(encoded))).kind
+                kinds = f" They look like {seen} values, and the model's were {transform.scale.kind}." * (
+                    seen != transform.scale.kind
+                )
+                return f"The expression of {some(cohort.samples.index[far], 3)} is on another scale than the training data's.{kinds}"
+        # One sample can be extreme; the typical one of many cannot.
+        limit = _MOST_SDS_FOR_A_MARKER if len(encoded) < 10 else _MOST_SDS_AWAY + 1
+        far = (pd.DataFrame(distance).median().to_numpy() > limit) & ~genes & np.equal(transform.levels, None)
+        return (
+            f"{some(np.array(transform.features)[far])} is on another scale than in the training data. Check its units."
+            if far.any()
+            else None
+        )
+
+    def harmonised(self, encoded: Array) -> Array:
+        """Give each continuous column the training mean and SD. This uses the new cohort's unlabelled values."""
+        centred = encoded - column_means(encoded)
+        spread = np.sqrt(column_means(centred**2))
+        matched = self.transform.effects[0] + centred / np.maximum(spread, 1e-6) * self.transform.deviation
+        return np.where(
+            self.transform.is_gene if self.transform.is_gene.any() else np.equal(self.transform.levels, None),
+            matched,
+            encoded,
+        )
+
+    def probabilities(self, cohort: Cohort, encoded: Array) -> tuple[Array, Array]:
+        """The probabilities, and the inputs with gaps filled."""
+        design = self.transform.nuisance.design(cohort.samples)
+        inputs = self.transform.finish(encoded, design, self.classifier.predictor.takes_missing)
+        return self.classifier.probabilities(inputs), self.transform.finish(encoded, design)
+
+    def predict(self, cohort: Cohort) -> pd.DataFrame:
+        """`sample_id, predicted, p_<class>...`, each sample's main contributions, and any flags."""
+        encoded = self.encoded(cohort)
+        if problem := self.off_scale(cohort, encoded):
+            raise InputError(
+                f"{problem} Normalise it like the training data, or use 'staging validate' on a whole cohort."
+            )
+        missing = np.isnan(encoded).mean(axis=1)
+        sparse = missing > (
+            1 - 1e-9 if self.classifier.predictor.takes_missing else _MOST_MISSING_IN_A_SAMPLE
+        )
+        if sparse.any():
+            raise InputError(
+                f"Too many of the model's features are missing for {some(cohort.samples.index[sparse])}. "
+                "Fill them in, or leave those samples out with data.where."
+            )
+        probabilities, x = self.probabilities(cohort, encoded)
+        predicted = self.classifier.decide(probabilities)
+        table = pd.DataFrame(
+            {"sample_id": cohort.samples.index, "predicted": np.array(self.classes, dtype=object)[predicted]}
+        )
+        table[[f"p_{name}" for name in self.classes]] = probabilities
+        values = shap_values(self.classifier, x, self.background[None])[np.arange(len(x)), :, predicted]
+        names, strongest = (
+            self.transform.inputs,
+            np.argsort(-np.abs(values), axis=1, kind="stable")[:, :_CONTRIBUTIONS],
+        )
+        table["contributions"] = [
+            "; ".join(f"{names[at]} {row[at]:+.2f}" for at in order)
+            for row, order in zip(values, strongest, strict=True)
+        ]
+        flags = {
+            "unseen batch": self.transform.nuisance.unseen_batch(cohort.samples),
+            "missing values": missing > 0,
+        }
+        for name, known in self.categories.items():
+            if name in cohort.features.levels:
+                column = cohort.features.column(name)
+                flags[f"unknown {name}"] = (
+                    column.notna() & ~column.str.casefold().isin([level.casefold() for level in known])
+                ).to_numpy()
+        return table.assign(
+            flags=["; ".join(name for name, raised in flags.items() if raised[row]) for row in range(len(x))]
+        )

@@ -1,0 +1,155 @@
+"""Running jobs in this process, in forked workers, in threads, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+
+from staging.errors import InputError
+
+# A function, the position of its first argument among the shared items, and its other arguments.
+Job = tuple[Callable[..., Any], int, tuple[Any, ...]]
+
+_SHARED: dict[str, Sequence[Any]] = {}
+
+
+def allotted_cores() -> int:
+    """The cores that this process may use, under affinity, container and Slurm limits."""
+    return min(cpu_count(), int(os.environ.get("SLURM_CPUS_PER_TASK") or cpu_count()))
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep numerical libraries to one thread.
+
+    Workers then do not oversubscribe the cores, results do not depend on their number, forking is safe, and
+    XGBoost and torch never run two OpenMP teams in one process, which crashes on macOS.
+    """
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        stack.enter_context(threadpool_limits(1))
+        yield
+
+
+class Workers:
+    """A pool whose jobs see some large `shared` items without each being sent a copy."""
+
+    def __init__(self, shared: Sequence[Any], count: int | None = None, scheduler: str | None = None) -> None:
+        self._name, self._shared = uuid.uuid4().hex, shared
+        self._count, self._scheduler = count or allotted_cores(), scheduler
+        self._stack = ExitStack()
+        self._executor: Executor | None = None
+
+    def __enter__(self) -> "Workers":
+        _SHARED[self._name] = self._shared
+        self._stack.callback(_SHARED.pop, self._name, None)
+        self._stack.enter_context(single_threaded())
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+
+    def start(self) -> None:
+        """Start the workers now, if they are not running. Forking must come before CUDA is used."""
+        if self._executor is None and self._scheduler:
+            self._executor = self._dask(self._scheduler)
+        elif self._executor is None and self._count > 1:
+            self._executor = self._forked() if sys.platform == "linux" else ThreadPoolExecutor(self._count)
+            self._stack.callback(self._executor.shutdown, wait=False, cancel_futures=True)
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        """Yield the position and result of each job as it finishes."""
+        if jobs:
+            self.start()
+        if self._executor is None:
+            yield from ((at, _call(self._name, *job)) for at, job in enumerate(jobs))
+            return
+        try:
+            futures = {self._executor.submit(_call, self._name, *job): at for at, job in enumerate(jobs)}
+            for future in as_completed(futures):
+                yield futures.pop(future), future.result()
+        except BrokenProcessPool:
+            raise InputError(
+                "A worker was killed, most likely for lack of memory. Run again with fewer workers."
+            ) from None
+
+    def _forked(self) -> Executor:
+        lifeline = os.pipe()
+        for end in lifeline:
+            self._stack.callback(os.close, end)
+        pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("fork"), _start_worker, lifeline)
+        with warnings.catch_warnings(
+            action="ignore", category=DeprecationWarning
+        ):  # the other threads are idle pools
+            pool.submit(int).result()
+        return pool
+
+    def _dask(self, address: str) -> Executor:
+        try:
+            from distributed import Client, WorkerPlugin
+        except ImportError:
+            raise InputError(
+                'scheduler= needs Dask. Install the cluster extra: pip install ".[cluster]".'
+            ) from None
+        try:
+            client = self._stack.enter_context(Client(address, timeout=30, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise InputError(f"No Dask scheduler answers at {address} ({error}).") from None
+        name, shared = self._name, self._shared
+
+        class Share(WorkerPlugin):
+            """Gives the shared items once to each worker, also to one that joins later."""
+
+            def setup(self, worker: object) -> None:
+                _share(name, shared)
+
+            def teardown(self, worker: object) -> None:
+                _share(name, None)
+
+        client.register_plugin(Share(), name=name)
+        self._stack.callback(client.unregister_worker_plugin, self._name)
+        executor: Executor = client.get_executor(pure=False)
+        return executor
+
+
+def _call(name: str, function: Callable[..., Any], at: int, arguments: tuple[Any, ...]) -> Any:
+    return function(_SHARED[name][at], *arguments)
+
+
+def _share(name: str, shared: Sequence[Any] | None) -> None:
+    if shared is None:
+        _SHARED.pop(name, None)
+        return
+    import torch
+
+    import staging.run.stages  # noqa: F401  (loads the libraries whose threads are limited next)
+
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    _SHARED[name] = shared
+
+
+def _start_worker(reading: int, writing: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it does, even after `kill -9`."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.close(writing)
+
+    def watch() -> None:
+        os.read(reading, 1)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()

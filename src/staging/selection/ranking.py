@@ -1,0 +1,91 @@
+"""Three ways to rank features: the F test, XGBoost's gain, and ridge elimination."""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from staging.arrays import Array, one_hot, top
+from staging.settings import Trees
+
+
+def f_statistics(x: Array, y: Array, fold: Array) -> Array:
+    """One-way ANOVA F of each column: first on all rows, then leaving out each fold. Shape (1 + folds, columns)."""
+    classes, folds = y.max() + 1, fold.max() + 1
+    cells = one_hot(fold * classes + y, folds * classes).astype(x.dtype)
+    counts = _totals(cells.sum(axis=0).reshape(folds, classes, 1))
+    sums = _totals((cells.T @ x).reshape(folds, classes, -1))
+    squares = _totals(one_hot(fold, folds).astype(x.dtype).T @ (x * x))
+    explained = (sums**2 / np.maximum(counts, 1)).sum(axis=1)
+    rows = counts.sum(axis=1)
+    between = explained - sums.sum(axis=1) ** 2 / rows
+    within = np.maximum(squares - explained, 1e-6 * squares + 1e-12)
+    return np.maximum(between, 0) / within * (rows - classes) / (classes - 1)
+
+
+def xgboost_gain(x: Array, y: Array, trees: Trees, seed: int, device: str = "cpu") -> Array:
+    """Each column's share of the total gain of a boosted classifier."""
+    import xgboost
+
+    classes = int(y.max()) + 1
+    objective = (
+        {"objective": "multi:softprob", "num_class": classes}
+        if classes > 2
+        else {"objective": "binary:logistic"}
+    )
+    params = {
+        **objective,
+        "max_depth": trees.depth,
+        "max_bin": trees.bins,
+        "colsample_bytree": trees.column_share,
+        "eta": trees.learning_rate,
+        "min_child_weight": min(1, len(y) / 100),  # the default of 1 allows no split in a tiny cohort
+        "seed": seed,
+        "device": device,
+        "nthread": 1,  # resplits run side by side, and a second OpenMP team beside torch's crashes macOS
+        "verbosity": 0,
+    }
+    booster = xgboost.train(
+        params, xgboost.QuantileDMatrix(x, y, max_bin=trees.bins, nthread=1), trees.rounds
+    )
+    gain = np.zeros(x.shape[1])
+    for name, value in booster.get_score(importance_type="total_gain").items():
+        gain[int(name[1:])] = value
+    return gain / max(gain.sum(), 1e-12)
+
+
+def class_targets(y: Array) -> Array:
+    """Centred one-hot labels, scaled so that a rare class counts as much as a common one."""
+    targets = one_hot(y, y.max() + 1)
+    share = np.maximum(targets.mean(axis=0), 1 / len(y))
+    return (targets - share) / np.sqrt(share)
+
+
+def ridge_weights(x: Array, targets: Array, penalties: tuple[float, ...]) -> list[Array]:
+    """Ridge coefficients of centred columns, for each penalty given per row."""
+    wide = x.shape[1] > len(x)
+    gram = (x @ x.T if wide else x.T @ x).astype(np.float64)
+    right = targets if wide else x.T @ targets.astype(x.dtype)
+    solved = (
+        cho_solve(
+            cho_factor(gram + penalty * len(x) * np.eye(len(gram)), check_finite=False),
+            right,
+            check_finite=False,
+        )
+        for penalty in penalties
+    )
+    return [x.T @ solution.astype(x.dtype) if wide else solution for solution in solved]
+
+
+def ridge_elimination(x: Array, targets: Array, penalty: float, sizes: list[int]) -> list[Array]:
+    """Refit and drop the smaller half of the weights, down to each of some falling sizes; best first."""
+    columns, kept = np.arange(x.shape[1]), []
+    for size in sizes:
+        while len(columns) > size:
+            weights = ridge_weights(x[:, columns], targets, (penalty,))[0]
+            columns = columns[top((weights**2).sum(axis=1), max(size, len(columns) // 2))]
+        kept.append(columns)
+    return kept
+
+
+def _totals(by_fold: Array) -> Array:
+    total = by_fold.sum(axis=0, keepdims=True)
+    return np.concatenate([total, total - by_fold])

@@ -1,9 +1,9 @@
 """Genes and clinical markers of the same visit."""
 
 import numpy as np
+from staging.data_modules.genes import GeneDataModule
 
 from staging.arrays import Array
-from staging.data_modules.genes import GeneDataModule
 
 
 class FusionDataModule(GeneDataModule):

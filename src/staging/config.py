@@ -27,7 +27,14 @@ _PATHS = (
 )
 _COLUMNS = ("label", "id", "subject", "batch", "site", "time", "event", "event_time")
 # Taken as typed, because Hydra's grammar rejects spaces, commas, brackets and accents.
-_VERBATIM = (*_PATHS, *(f"data.{name}" for name in _COLUMNS), "data.where", "data.tissue", "scheduler")
+_VERBATIM = (
+    *_PATHS,
+    *(f"data.{name}" for name in _COLUMNS),
+    "data.where",
+    "data.tissue",
+    "scheduler",
+    "config_dir",
+)
 _NAME_LISTS = (
     *("data.classes", "data.covariates", "data.exclude", "data.categorical", "data.missing"),
     *("modality.markers", "selection.features", "preprocess.remove"),
@@ -56,9 +63,9 @@ def unquote(text: str) -> str:
     return text[1:-1] if re.fullmatch(r"'[^']*'|\"[^\"]*\"", text) else text
 
 
-def from_words(words: Sequence[str], config_dir: str | None = None) -> Settings:
-    """Settings from command-line words."""
-    return from_options({key: _parse(key, text) for key, text in map(split_word, words)}, config_dir)
+def parse_words(words: Sequence[str]) -> dict[str, Any]:
+    """Options from command-line words."""
+    return {key: _parse(key, text) for key, text in map(split_word, words)}
 
 
 def sweep(words: Sequence[str]) -> Iterator[list[str]]:
@@ -71,8 +78,10 @@ def sweep(words: Sequence[str]) -> Iterator[list[str]]:
     return map(list, itertools.product(*axes))
 
 
-def from_options(options: Mapping[str, Any], config_dir: str | None = None) -> Settings:
+def from_options(options: Mapping[str, Any]) -> Settings:
     """Settings from group choices (`model`) and dotted options (`model.members`)."""
+    options = {key.replace("__", "."): value for key, value in options.items()}
+    config_dir = options.pop("config_dir", None)
     chosen = {key: value for key, value in options.items() if key in GROUPS and not isinstance(value, dict)}
     tree = _compose(chosen, config_dir)
     for key, value in options.items():

@@ -21,6 +21,11 @@ class Split:
     train: Array
     test: Array
 
+    @property
+    def fold(self) -> int:
+        """Its number within its repeat."""
+        return int(self.name.partition("-")[2] or 0)
+
     def __post_init__(self) -> None:
         if np.intersect1d(self.train, self.test).size:
             raise ValueError(f"Split {self.name} has rows on both sides.")

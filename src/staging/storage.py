@@ -88,17 +88,36 @@ def write_lines(path: Path, rows: Iterable[Iterable[str]]) -> None:
     write_text(path, "".join(f"{line}\n" for line in lines))
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
-    """Write a table that is safe to open in a spreadsheet."""
+def csv_text(table: pd.DataFrame, digits: int | None = None) -> str:
+    """A table as CSV that is safe to open in a spreadsheet, with numbers cut to some significant `digits`."""
     text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
-    safe = table.assign(**{name: table[name].astype(object).map(as_text) for name in text})
-    with replacing(path) as partial:
-        safe.rename(columns=as_text).to_csv(partial, index=False, lineterminator="\n")
+    safe = table.assign(**{name: table[name].astype(object).map(as_text) for name in text}).rename(
+        columns=as_text
+    )
+    return str(safe.to_csv(index=False, lineterminator="\n", float_format=digits and f"%.{digits}g"))
+
+
+def write_csv(path: Path, table: pd.DataFrame, digits: int | None = None) -> None:
+    """Write `csv_text`."""
+    write_text(path, csv_text(table, digits))
 
 
 _TEXT_COLUMNS = (
     *("sample_id", "subject_id", "label", "predicted", "feature", "symbol", "entrez", "class", "level"),
-    *("batch", "site", "from", "to", "arm", "group", "marker", "input", "stand_ins", "probes"),
+    *(
+        "batch",
+        "site",
+        "from",
+        "to",
+        "arm",
+        "group",
+        "marker",
+        "input",
+        "stand_ins",
+        "split",
+        "variable",
+        "markers",
+    ),
 )
 
 

@@ -16,6 +16,7 @@ from staging.arrays import Array, derive_seed
 from staging.models.predictors import Network
 from staging.models.training import Training
 from staging.preprocess.oversample import Fold, stopping_folds
+from staging.quiet import quiet_libraries
 from staging.settings import Model
 
 # From the rehearsal's least-squares penalty to the decay that matches it under the log loss.
@@ -237,7 +238,8 @@ def fit_ensembles(
     fitted = {}
     for schedule, group in together.items():
         module = EnsembleModule([splits[at] for at in group], schedule, settings)
-        _trainer(device, logger).fit(module, range(settings.max_epochs))
+        with quiet_libraries():
+            _trainer(device, logger).fit(module, range(settings.max_epochs))
         fitted |= dict(zip(group, module.ensembles(), strict=True))
     return [fitted[at] for at in range(len(splits))]
 

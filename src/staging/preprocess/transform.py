@@ -55,24 +55,13 @@ class Transform:
     owners: list[str]
     discrete: Array
 
-    def encoded(self, features: Features, rows: Array) -> Array:
+    def encoded(self, features: Features, rows: Array, row_factors: Array | None = None) -> Array:
         """The columns on the training scale, matched by name; an absent feature is missing."""
         at = features.positions(self.features)
-        values = (
-            take(features.values, rows, at)
-            if len(features.names)
-            else np.empty((len(rows), len(at)), np.float32)
-        )
+        values = take(features.values, rows, at)
         values[:, at < 0] = np.nan
-        return _encode(
-            values,
-            features,
-            self.features,
-            self.levels,
-            self.is_gene,
-            self.scale,
-            self.scale.row_factors(features, rows),
-        )
+        factors = self.scale.row_factors(features, rows) if row_factors is None else row_factors
+        return _encode(values, features, self.features, self.levels, self.is_gene, self.scale, factors)
 
     def apply(self, cohort: Cohort, rows: Array, keep_missing: bool = False) -> Array:
         """The model's inputs for some rows. Each row's result depends on that row alone."""
@@ -142,11 +131,7 @@ class Preprocessor:
         transform, x = self._fit_columns(at)
         if not (varying := transform.deviation > 0).all():
             transform, x = transform.keep(np.flatnonzero(varying)), x[:, varying]
-        return (
-            _with_components(transform, x, self.features.reductions)
-            if self.features.reductions
-            else (transform, x)
-        )
+        return _with_components(transform, x, self.features) if self.features.reductions else (transform, x)
 
     def _fit_columns(self, at: Array) -> tuple[Transform, Array]:
         features = self.features
@@ -242,12 +227,13 @@ def _encode(
     return values
 
 
-def _with_components(
-    transform: Transform, x: Array, reductions: dict[str, tuple[list[str], int]]
-) -> tuple[Transform, Array]:
+def _with_components(transform: Transform, x: Array, features: Features) -> tuple[Transform, Array]:
     """Replace the members of each reduced group by their leading principal components, with unit variance."""
+    reductions = features.reductions
     members = {group: np.isin(transform.features, found) for group, (found, _) in reductions.items()}
-    direct = np.flatnonzero(~np.any(list(members.values()), axis=0))
+    direct = np.flatnonzero(
+        ~np.any(list(members.values()), axis=0) | np.isin(transform.features, features.also_raw)
+    )
     blocks, names = [np.eye(x.shape[1], dtype=np.float32)[:, direct]], []
     for group, used in members.items():
         _, singular, axes = np.linalg.svd(x[:, used] - x[:, used].mean(axis=0), full_matrices=False)

@@ -42,7 +42,7 @@ class Arm:
     value
         Where it lies on a curve: the horizon, the panel size or the number of training people.
     inspected
-        Whether it gets importances and a final model.
+        Whether it gets importances and, if `refitted`, a final model.
     """
 
     name: str
@@ -53,6 +53,7 @@ class Arm:
     value: float | None = None
     cell: Cell | None = None
     inspected: bool = False
+    refitted: bool = True
 
     def variant(self, name: str, role: Role, **changes: object) -> "Arm":
         """Another arm, like this one but for some changes."""

@@ -203,7 +203,7 @@ class Engine:
 
     @staticmethod
     def _splits(arm: Arm) -> list[Split]:
-        return [*arm.splits, everyone(arm.cohort)] if arm.inspected else list(arm.splits)
+        return [*arm.splits, everyone(arm.cohort)] if arm.inspected and arm.refitted else list(arm.splits)
 
     @staticmethod
     def _source(arm: Arm, split: Split) -> Split:

@@ -4,8 +4,10 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +80,15 @@ class Run:
         """Add to `run.json`."""
         storage.write_json(self.path / "run.json", self.record | entries)
         return Run(self.path)
+
+
+def with_folder(settings: Settings) -> Settings:
+    """The settings with `out` filled in: a new folder under `runs` unless one is named."""
+    stem = Path("runs", datetime.now().strftime("%Y-%m-%d_%H-%M-%S")).absolute()
+    names = (Path(f"{stem}_{number}" if number > 1 else stem) for number in count(1))
+    return (
+        settings if settings.out else settings.but(out=str(next(path for path in names if not path.exists())))
+    )
 
 
 def check_free(path: Path, settings: Settings) -> None:

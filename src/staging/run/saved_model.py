@@ -9,7 +9,7 @@ import pandas as pd
 
 import staging.models.bayesian_network  # noqa: F401  (so that its classes can be loaded)
 from staging import storage
-from staging.arrays import Array, column_means
+from staging.arrays import Array
 from staging.cohort import Cohort
 from staging.errors import InputError, some
 from staging.explain.attributions import shap_values
@@ -91,13 +91,13 @@ class SavedModel:
             cohort.origin.notes.append(f"Treated as missing, because the data lacks them: {some(absent)}.")
         return self.transform.encoded(cohort.features, np.arange(len(cohort.samples)))
 
-    def off_scale(self, cohort: Cohort, encoded: Array) -> str | None:
-        """Why the values cannot be on the training scale, if they cannot."""
+    def off_scale(self, cohort: Cohort, encoded: Array, typical: bool = False) -> str | None:
+        """Why the values cannot be on the training scale, if they cannot. With `typical`, outlying samples pass."""
         transform, genes = self.transform, self.transform.is_gene
         distance = np.abs(encoded - transform.effects[0]) / transform.deviation
         if genes.any():
             far = pd.DataFrame(distance[:, genes]).median(axis=1).to_numpy() > _MOST_SDS_AWAY
-            if far.any():
+            if far.mean() > (0.5 if typical else 0):
                 seen = Scale.fit(cohort.features, np.arange(len(encoded))).kind
                 kinds = f" They look like {seen} values, and the model's were {transform.scale.kind}." * (
                     seen != transform.scale.kind
@@ -112,24 +112,13 @@ class SavedModel:
             else None
         )
 
-    def harmonised(self, encoded: Array) -> Array:
-        """Give each continuous column the training mean and SD. This uses the new cohort's unlabelled values."""
-        centred = encoded - column_means(encoded)
-        spread = np.sqrt(column_means(centred**2))
-        matched = self.transform.effects[0] + centred / np.maximum(spread, 1e-6) * self.transform.deviation
-        return np.where(
-            self.transform.is_gene if self.transform.is_gene.any() else np.equal(self.transform.levels, None),
-            matched,
-            encoded,
-        )
-
     def probabilities(self, cohort: Cohort, encoded: Array) -> tuple[Array, Array]:
         """The probabilities, and the inputs with gaps filled."""
         design = self.transform.nuisance.design(cohort.samples)
         inputs = self.transform.finish(encoded, design, self.classifier.predictor.takes_missing)
         return self.classifier.probabilities(inputs), self.transform.finish(encoded, design)
 
-    def predict(self, cohort: Cohort) -> pd.DataFrame:
+    def predict(self, cohort: Cohort, simulated: bool = False) -> pd.DataFrame:
         """`sample_id, predicted, p_<class>...`, each sample's main contributions, and any flags."""
         encoded = self.encoded(cohort)
         if problem := self.off_scale(cohort, encoded):
@@ -163,6 +152,7 @@ class SavedModel:
         flags = {
             "unseen batch": self.transform.nuisance.unseen_batch(cohort.samples),
             "missing values": missing > 0,
+            "simulated": np.full(len(x), simulated),
         }
         for name, known in self.categories.items():
             if name in cohort.features.levels:

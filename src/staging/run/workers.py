@@ -21,6 +21,7 @@ from staging.errors import InputError
 # A function, the position of its first argument among the shared items, and its other arguments.
 Job = tuple[Callable[..., Any], int, tuple[Any, ...]]
 
+_FORKS = sys.platform == "linux"
 _SHARED: dict[str, Sequence[Any]] = {}
 
 
@@ -47,9 +48,17 @@ def single_threaded() -> Iterator[None]:
 class Workers:
     """A pool whose jobs see some large `shared` items without each being sent a copy."""
 
-    def __init__(self, shared: Sequence[Any], count: int | None = None, scheduler: str | None = None) -> None:
+    def __init__(
+        self,
+        shared: Sequence[Any],
+        count: int | None = None,
+        scheduler: str | None = None,
+        threads: bool = True,
+    ) -> None:
+        """Where there is no safe fork, workers are threads; without `threads`, jobs then run one by one."""
         self._name, self._shared = uuid.uuid4().hex, shared
-        self._count, self._scheduler = count or allotted_cores(), scheduler
+        self._count = (count or allotted_cores()) if threads or _FORKS else 1
+        self._scheduler = scheduler
         self._stack = ExitStack()
         self._executor: Executor | None = None
 
@@ -67,7 +76,7 @@ class Workers:
         if self._executor is None and self._scheduler:
             self._executor = self._dask(self._scheduler)
         elif self._executor is None and self._count > 1:
-            self._executor = self._forked() if sys.platform == "linux" else ThreadPoolExecutor(self._count)
+            self._executor = self._forked() if _FORKS else ThreadPoolExecutor(self._count)
             self._stack.callback(self._executor.shutdown, wait=False, cancel_futures=True)
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:

@@ -34,9 +34,7 @@ def read_geo(settings: Settings) -> Records:
         raise InputError("data=geo needs data.source, an accession such as GSE63060 or a series matrix file.")
     accession = re.fullmatch(r"GSE\d+", data.source.upper())
     file = File.at(geo_download.series(accession[0], data.platform) if accession else data.source)
-    table = TextTable(file, comments=("!", '"!'))
-    lines = [cells for cells in csv.reader(table.comments, delimiter="\t") if len(cells) > 1]
-    sheet = sample_sheet(lines, file.name)
+    table, lines, sheet = _open(file)
     origin = Origin(file.name.split("_series")[0], tissue=_tissue(sheet))
     origin.read(file)
     if data.path:
@@ -66,6 +64,23 @@ def read_geo(settings: Settings) -> Records:
     except InputError as error:
         origin.notes.append(f"Probes have no gene symbols. {error}")
         return records
+
+
+def fetch(accession: str, platform: str | None = None) -> list[Path]:
+    """Fill the cache with a platform, or with a series and its platform."""
+    if re.fullmatch(r"GPL\d+", accession):
+        return [geo_download.platform(accession)]
+    if not re.fullmatch(r"GSE\d+", accession):
+        raise InputError(f"'{accession}' is not an accession such as GSE63060 or GPL6947.")
+    sheet = _open(File(series := geo_download.series(accession, platform)))[2]
+    return [series, *map(geo_download.platform, sheet["platform"].unique() if "platform" in sheet else [])]
+
+
+def _open(file: File) -> tuple[TextTable, list[list[str]], pd.DataFrame]:
+    """A series' table, the lines that describe it, and its samples."""
+    table = TextTable(file, comments=("!", '"!'))
+    lines = [cells for cells in csv.reader(table.comments, delimiter="\t") if len(cells) > 1]
+    return table, lines, sample_sheet(lines, file.name)
 
 
 def sample_sheet(lines: list[list[str]], name: str) -> pd.DataFrame:

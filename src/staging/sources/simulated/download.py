@@ -35,7 +35,7 @@ def read_simulated(settings: Settings) -> Records:
     folder = simulated_download(data.simulation, data.seed)
     origin = Origin(f"simulated cohort (seed {data.seed})", simulated=True, tissue="blood")
     origin.marker_genes = read_gene_sets(str(folder / "marker_genes.gmt"))
-    origin.notes.append(f"The data is simulated. Its files and their truth are in {folder}.")
+    log.info("The data is SIMULATED. Its files and their truth are in %s", folder)
     return read_adni(settings, folder, origin)
 
 

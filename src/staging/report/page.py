@@ -1,0 +1,134 @@
+"""`report.html`, and its aggregate-only twin."""
+
+import base64
+import shutil
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from staging.errors import InputError
+from staging.report import feature_plots, performance_plots, study_plots, summary
+from staging.report.canvas import render
+from staging.report.methods import methods_paragraph
+from staging.run.folder import Run
+from staging.run.workers import Workers
+from staging.storage import replacing, write_text
+
+_PLOTS = (*feature_plots.PLOTS, *performance_plots.PLOTS, *study_plots.PLOTS)
+_GENE_ROWS = 2000
+_GENE_COLUMNS = (
+    "feature",
+    "symbol",
+    "category",
+    "selection_frequency",
+    "mean_abs_shap",
+    "effect",
+    "effect_low",
+    "effect_high",
+    "q",
+    "q_cell_adjusted",
+    "reason",
+)
+# Only these leave with an export, so a new file is private until it is listed here.
+_AGGREGATE_FILES = (
+    *("metrics.json", "panel.csv", "cohort_table.csv", "subgroups.csv", "SIMULATED.txt"),
+    *("explain/features.csv", "explain/importance.csv", "comparison/*.csv"),
+    *("network/arcs.csv", "network/marker_differences.csv", "network/risk_groups.csv"),
+    *(
+        "genes/*.txt",
+        "genes/*.gmt",
+        "genes/*.rnk",
+        "genes/ranked.csv",
+        "genes/genes.csv",
+        "genes/all_probes.csv",
+    ),
+    *(
+        "genes/class_markers.csv",
+        "genes/cell_types.csv",
+        "genes/enrichment.csv",
+        "genes/marker_relations.csv",
+    ),
+)
+
+
+def write_report(run: Run, folder: Path | None = None, aggregate: bool = False) -> Path:
+    """Draw the figures and the page into the run's folder, or into another."""
+    folder = folder or run.path
+    plots = [plot for plot in _PLOTS if not (aggregate and plot.individual)]
+    with Workers([run], run.settings.workers, threads=False) as workers:
+        drawn = dict(workers.run([(render, 0, (plot,)) for plot in plots]))
+    figures: dict[str, list[dict[str, str]]] = {}
+    for at, plot in enumerate(plots):
+        for kind, image in (drawn[at] or {}).items():
+            with replacing(folder / "figures" / f"{plot.name}.{kind}") as partial:
+                partial.write_bytes(image)
+        if drawn[at]:
+            figures.setdefault(plot.section, []).append(
+                {
+                    "name": plot.name,
+                    "caption": plot.caption,
+                    "svg": base64.b64encode(drawn[at]["svg"]).decode(),
+                }
+            )
+    environment = Environment(
+        loader=PackageLoader("staging.report", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["cell"] = summary.cell_text
+    write_text(
+        folder / "report.html",
+        environment.get_template("report.html").render(_contents(run, aggregate), figures=figures),
+    )
+    return folder / "report.html"
+
+
+def export_aggregates(run: Run, folder: Path) -> Path:
+    """Write a folder that holds no sample id and no individual's values."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists and is not an empty folder. Choose another out=.")
+    page = write_report(run, folder, aggregate=True)
+    for path in (path for pattern in _AGGREGATE_FILES for path in run.path.glob(pattern)):
+        with replacing(folder / path.relative_to(run.path)) as partial:
+            shutil.copyfile(path, partial)
+    return page
+
+
+def _contents(run: Run, aggregate: bool) -> dict[str, Any]:
+    ranked, done, excluded = run.table("genes/ranked"), run.table("resplits"), run.table("excluded")
+    steps = (
+        done[done["split"] != "final"]
+        .filter(regex=r"^after ")
+        .rename(columns=lambda name: name.removeprefix("after "))
+    )
+    # A reason can quote a sample's own label.
+    reasons = (
+        excluded["reason"].astype(object).str.replace(r" '.*'", "", regex=True)
+        if aggregate
+        else excluded["reason"]
+    )
+    return {
+        "run": run,
+        "record": run.record,
+        "aggregate": aggregate,
+        "title": summary.title(run),
+        "verdict": summary.verdict(run),
+        "overall": pd.DataFrame(
+            summary.overall_scores(run).items(), columns=["Score", "Mean (95% interval)"]
+        ),
+        "by_class": summary.class_scores(run),
+        "baselines": summary.baseline_scores(run),
+        "predictive_values": summary.predictive_value_table(run),
+        "grid": summary.grid_scores(run),
+        "leaky": summary.arms(run, "leaky"),
+        "excluded": reasons.value_counts().rename_axis("Excluded because").reset_index(name="Samples"),
+        "survivors": steps.agg(["median", "min", "max"]).T.rename_axis("Features left after").reset_index()
+        if steps.shape[1] > 1
+        else pd.DataFrame(),
+        "genes": ranked.head(_GENE_ROWS).filter(_GENE_COLUMNS).dropna(axis=1, how="all"),
+        "gene_count": len(ranked),
+        "methods": methods_paragraph(run),
+    }

@@ -1,0 +1,160 @@
+"""Writing the `genes` folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from staging.cohort import Cohort
+from staging.cohort.symbols import MARKER_GENES, read_gene_sets
+from staging.evaluation.statistics import q_values
+from staging.explain import genes
+from staging.explain.association import Association
+from staging.settings import Settings
+from staging.storage import write_csv, write_lines
+
+_LIST_FILES = dict(zip(genes.CATEGORIES, ("ad_risk", "ad_moderate_risk", "ad_suppressor"), strict=True))
+_PROBES_WITH_STAND_INS = 1000
+_RANKED_COLUMNS = (
+    *(
+        "symbol",
+        "category",
+        "entrez",
+        "reason",
+        "selection_frequency",
+        "in_final_panel",
+        "xgboost_gain",
+        "mean_abs_shap",
+    ),
+    *(
+        "shap_direction",
+        "correlation",
+        "effect",
+        "effect_low",
+        "effect_high",
+        "p",
+        "q",
+        "q_cell_adjusted",
+        "stand_ins",
+    ),
+)
+
+
+def write_gene_lists(
+    folder: Path, cohort: Cohort, settings: Settings, evidence: pd.DataFrame, panel: Sequence[str]
+) -> dict[str, Any]:
+    """Test every probe, write the tables and lists, and return a summary for `run.json`."""
+    folder, features = folder / "genes", cohort.features
+    association = Association(cohort, settings.data.scale)
+    named = settings.explain.cell_markers
+    cells = association.cell_scores(
+        read_gene_sets(named) if named else cohort.origin.marker_genes or MARKER_GENES
+    )
+    statistics = association.statistics(cells)
+    probes = features.table.iloc[: features.gene_count].join(statistics).rename_axis("feature")
+    write_csv(folder / "all_probes.csv", probes.drop(columns="gene").reset_index(), digits=5)
+
+    model_columns = ["selection_frequency", "xgboost_gain", "mean_abs_shap"]
+    probes = probes.join(evidence[[*model_columns, "shap_direction"]]).fillna(dict.fromkeys(model_columns, 0))
+    ranked = genes.ranked_probes(genes.categorise(probes.assign(in_final_panel=probes.index.isin(panel))))
+    ranked = ranked.assign(stand_ins=association.stand_ins(ranked.index[:_PROBES_WITH_STAND_INS]))
+    table = ranked.reindex(columns=_RANKED_COLUMNS).reset_index()
+    write_csv(
+        folder / "ranked.csv", table.assign(simulated=True) if cohort.origin.simulated else table, digits=5
+    )
+
+    by_gene = genes.roll_up(ranked, probes)
+    write_csv(folder / "genes.csv", by_gene, digits=5)
+    lists = {
+        name: by_gene.loc[by_gene["category"] == category, "symbol"].tolist()
+        for category, name in _LIST_FILES.items()
+    }
+    for name, symbols in lists.items():
+        write_lines(folder / f"{name}.txt", ([symbol] for symbol in symbols))
+    if cohort.ordered:
+        write_lines(
+            folder / "all_genes.rnk",
+            ([name, f"{value:.5g}"] for name, value in genes.gsea_ranking(probes).items()),
+        )
+    else:
+        lists = _write_class_markers(folder, association, probes)
+    source = "simulated data" if cohort.origin.simulated else cohort.origin.name
+    write_lines(
+        folder / "lists.gmt", ([name, source, *symbols] for name, symbols in lists.items() if symbols)
+    )
+    background = sorted(set(genes.background_names(probes)))
+    write_lines(folder / "background.txt", ([name] for name in background))
+    if settings.explain.pathways:
+        found = genes.enrichment(lists, read_gene_sets(settings.explain.pathways), background)
+        write_csv(folder / "enrichment.csv", found, digits=5)
+        if found.empty:
+            cohort.origin.notes.append(
+                "No enrichment was possible: the lists are empty, or the pathways name none of the measured genes."
+            )
+    if cells is not None:
+        _write_cell_types(folder, association, cells)
+    if len(features.names) > features.gene_count:
+        _write_marker_relations(folder, association, ranked, panel)
+    return {
+        "lists": {name: len(symbols) for name, symbols in lists.items()},
+        "conflicting": int((by_gene["category"] == "conflicting").sum()),
+        "adjusted_for": association.adjusted_for,
+        "cell_types": [] if cells is None else list(cells),
+        "explanation": _explanation(association, statistics, lists),
+    }
+
+
+def _write_class_markers(
+    folder: Path, association: Association, probes: pd.DataFrame
+) -> dict[str, list[str]]:
+    markers = association.class_markers().join(probes[["symbol", "control"]], on="feature")
+    markers = markers[(markers["q"] <= genes.MOST_Q) & ~markers["control"]].sort_values(
+        ["class", "p"], kind="stable"
+    )
+    write_csv(folder / "class_markers.csv", markers.drop(columns="control"), digits=5)
+    raised = markers[markers["effect"] > 0].set_index("feature")
+    return {
+        f"higher_in_{name}": genes.gene_names(raised[raised["class"] == name]).unique().tolist()
+        for name in association.cohort.classes
+    }
+
+
+def _write_cell_types(folder: Path, association: Association, cells: pd.DataFrame) -> None:
+    write_csv(folder / "cell_scores.csv", cells.rename_axis("sample_id").reset_index(), digits=5)
+    found = association.test.fit(cells.to_numpy(float))
+    correlation = found["correlation"] if association.cohort.ordered else np.nan
+    table = pd.DataFrame(
+        {"cell_type": cells.columns, "correlation": correlation, "p": found["p"], "q": q_values(found["p"])}
+    )
+    write_csv(folder / "cell_types.csv", table, digits=5)
+
+
+def _write_marker_relations(
+    folder: Path, association: Association, ranked: pd.DataFrame, panel: Sequence[str]
+) -> None:
+    probes = ranked.index[ranked.index.isin(panel) | (ranked["selection_frequency"] >= 0.25)]
+    relations = association.marker_relations(probes.tolist())
+    relations.insert(1, "symbol", ranked["symbol"].reindex(relations["feature"]).to_numpy())
+    write_csv(folder / "marker_relations.csv", relations, digits=5)
+
+
+def _explanation(association: Association, statistics: pd.DataFrame, lists: dict[str, list[str]]) -> str:
+    """Why any list is empty."""
+    significant = int((statistics["q"] <= genes.MOST_Q).sum())
+    if statistics["p"].isna().all():
+        return f"The lists are empty because the classes cannot be told apart from {', '.join(association.adjusted_for)}."
+    if not association.cohort.ordered:
+        return "These classes have no known order, so there are markers for each class and no risk or suppressor genes. Give an order with data.classes."
+    if not significant:
+        return (
+            f"The lists are empty because no probe reaches q \u2264 {genes.MOST_Q} (the best has q = {statistics['q'].min():.2g}). "
+            "The best candidates are in the table as unsupported."
+        )
+    empty = [name for name, symbols in lists.items() if not symbols]
+    return (
+        f"Of {significant:,} significant probes, none meets the rule for {' or '.join(empty)}."
+        if empty
+        else ""
+    )

@@ -1,6 +1,8 @@
 """The command line. It imports nothing heavy until the options are known to be right."""
 
+import atexit
 import errno
+import gc
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -58,6 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         .replace("--config-dir=", "config_dir=")
         .split("\0")
     )
+    # Collecting among the libraries' million long-lived objects costs seconds at import and again at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     logger, handler = logging.getLogger("staging"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

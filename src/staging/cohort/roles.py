@@ -13,13 +13,13 @@ from staging.settings import Data, Settings
 
 SAMPLE_IDS = (
     "sample_id",
-    "",
-    "Unnamed: 0",
     "geo_accession",
     "sample_geo_accession",
     "sample",
     "sample_name",
     "id",
+    "",
+    "Unnamed: 0",
 )
 USUAL_NAMES = {
     "subject_id": (
@@ -40,7 +40,9 @@ USUAL_NAMES = {
 _NUMERIC = ("age", "education", "rin")
 _RESERVED = (*USUAL_NAMES, "label", "label_source", "time", "event", "free", "person", "sample_id", "score")
 _NEVER_FEATURES = ("subject_id", "batch", "site", "rin", "phase")
-_BOOKKEEPING = r"(sample|subject|patient|participant|image|record)?u?id|rid|ptid|viscode2?|origprot|dx(bl)?"
+_BOOKKEEPING = (
+    r"unnamed0|(sample|subject|patient|participant|image|record)?u?id|rid|ptid|viscode2?|origprot|dx(bl)?"
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Roles:
                 columns[covariates[name]] = column
         return cls(columns, covariates)
 
-    def describe(self, sheet: pd.DataFrame, data: Data) -> pd.DataFrame:
+    def describe(self, sheet: pd.DataFrame, data: Data, notes: list[str]) -> pd.DataFrame:
         """The sheet's known columns under their standard names."""
         samples = pd.DataFrame(index=sheet.index)
         for role, name in self.columns.items():
@@ -87,7 +89,13 @@ class Roles:
             elif role == "apoe4":
                 samples[role] = _apoe4_count(column)
             elif role in _NUMERIC:
-                samples[role] = try_numbers(text_cells(column).str.rstrip("+ yearsYEARS"), data.missing)[0]
+                samples[role], stray = try_numbers(
+                    text_cells(column).str.rstrip("+ yearsYEARS"), data.missing
+                )
+                if len(stray):
+                    notes.append(
+                        f"{len(stray)} cells of column '{name}' are not numbers, and count as unknown."
+                    )
             elif role in USUAL_NAMES or find(data.categorical, name):
                 samples[role] = categories(column, data.missing)
             else:

@@ -47,7 +47,7 @@ def annotate(columns: pd.DataFrame) -> pd.DataFrame:
     symbols = column(*SYMBOL_COLUMNS)
     if not symbols.any() and _look_like_symbols(ids):
         symbols = ids
-    entrez = [JOINER.join(re.findall(r"(?:^|[^\w.]|LOC)(\d+)\b", cell)) for cell in column(*ENTREZ_COLUMNS)]
+    entrez = [_entrez_ids(cell) for cell in column(*ENTREZ_COLUMNS)]
     cleaned = [_clean(*probe) for probe in zip(symbols, entrez, column("description"), strict=True)]
     control = ids.str.match(_CONTROL).to_numpy(bool)
     return pd.DataFrame(
@@ -100,6 +100,12 @@ def repair_date(symbol: str, entrez: str = "", description: str = "") -> str:
     if month == "mar" and number <= 2:
         return _MARCH_BY_ENTREZ.get(entrez, f"MARC{number}{JOINER}MARCH{number}")
     return "SEP15" if (month, number) == ("sep", 15) else f"{_DATE_STEMS[month]}{number}"
+
+
+def _entrez_ids(cell: str) -> str:
+    """The ids in `LOC4735`, `1 /// 2`, or R's `1e+05`."""
+    found = re.findall(r"(?:^|[^\w.+]|LOC)(\d+(?:\.\d+)?(?:[eE]\+?\d\d?)?)\b", cell)
+    return JOINER.join(f"{float(number):.0f}" for number in found)
 
 
 def _clean(cell: str, entrez: str, description: str) -> str:

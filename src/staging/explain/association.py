@@ -108,9 +108,12 @@ class Association:
 
         at = features.positions(probes)
         own, pairs = residuals(at), []
-        for chunk in column_chunks(len(self.rows), features.gene_count):
+        for chunk in column_chunks(max(len(self.rows), len(at)), features.gene_count):
             correlation = own.T @ residuals(chunk)
-            probe, other = np.nonzero(correlation >= _STAND_IN_CORRELATION)
+            probe = np.flatnonzero(correlation.max(axis=1) >= _STAND_IN_CORRELATION)
+            most = min(_STAND_INS + 1, correlation.shape[1])
+            other = np.argpartition(correlation[probe], -most, axis=1)[:, -most:].ravel()
+            probe = np.repeat(probe, most)
             pairs.append(
                 pd.DataFrame(
                     {"probe": at[probe], "other": chunk.start + other, "r": correlation[probe, other]}
@@ -118,7 +121,7 @@ class Association:
             )
         found = (
             pd.concat(pairs)
-            .query("probe != other")
+            .query(f"probe != other and r >= {_STAND_IN_CORRELATION}")
             .sort_values("r", ascending=False, kind="stable")
             .groupby("probe")
             .head(_STAND_INS)

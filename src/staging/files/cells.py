@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ _DAY_OR_MONTH_FIRST = (("%m/%d/%Y", "%d/%m/%Y"), ("%m/%d/%y", "%d/%m/%y"), ("%m-
 
 def uses_decimal_comma(cells: Iterable[str], delimiter: str, name: str) -> bool:
     """Tell from a file's cells whether its commas are decimal marks or group thousands."""
-    numeric = [cell for cell in cells if re.fullmatch(r"[<>]?[+-]?[\d.,]+([eE][+-]?\d+)?", cell)]
+    numeric = [cell for cell in cells if re.fullmatch(r"[<>]?[+-]?[\d.,\s]+([eE][+-]?\d+)?", cell)]
     with_comma = [cell for cell in numeric if cell.count(",") == 1 and cell.rfind(",") > cell.rfind(".")]
     with_point = [cell for cell in numeric if re.search(r"^[^.]*\.(\d{1,2}|\d{4,})$|^-?0\.|,.*\.", cell)]
     certain = [cell for cell in with_comma if not re.fullmatch(_THOUSANDS, cell)]
@@ -43,7 +44,7 @@ def decimal_points(cells: pa.Array) -> pa.Array:
     """Respell numbers that have a decimal comma, leaving other text alone."""
     grouped = pc.match_substring_regex(cells, r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
     cells = pc.if_else(grouped, pc.replace_substring(cells, ".", ""), cells)
-    return pc.replace_substring_regex(cells, r"^([<>]?=? ?[+-]?\d*),(\d+([eE][+-]?\d+)?)$", r"\1.\2")
+    return pc.replace_substring_regex(cells, r"^([<>]?=? ?[+-]?[\d\pZ]*),(\d+([eE][+-]?\d+)?)$", r"\1.\2")
 
 
 def parse_numbers(cells: pa.Array, missing: Collection[str] = ()) -> tuple[Array, Array]:
@@ -58,8 +59,10 @@ def parse_numbers(cells: pa.Array, missing: Collection[str] = ()) -> tuple[Array
     cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), absent), None, cells)
     if (numbers := _cast(cells)) is not None:
         return numbers, np.empty(0, dtype=int)
-    cells = pc.utf8_ltrim(pc.replace_substring(cells, "\u2212", "-"), "<>=\u2264\u2265 ")
-    grouped = pc.match_substring_regex(cells, r"^[+-]?[1-9]\d{0,2}([, \x{a0}\x{202f}']\d{3})+(\.\d+)?$")
+    cells = pc.utf8_ltrim(
+        pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-"), "<>=\u2264\u2265 "
+    )
+    grouped = pc.match_substring_regex(cells, r"^[+-]?[1-9]\d{0,2}([, '\x{2019}]\d{3})+(\.\d+)?$")
     cells = pc.if_else(grouped, pc.replace_substring_regex(cells, r"[^\d.+-]", ""), cells)
     valid = pc.match_substring_regex(cells, _NUMBER)
     numbers = pc.cast(pc.if_else(valid, cells, None), pa.float64()).to_numpy(zero_copy_only=False)
@@ -122,7 +125,7 @@ def categories(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     absent = MISSING | {word.lower() for word in missing}
     commonest: dict[str, str] = {}
     spelling = {
-        value: commonest.setdefault(" ".join(value.casefold().split()), value)
+        value: commonest.setdefault(" ".join(normalize("NFKC", value).casefold().split()).rstrip("."), value)
         for value in counts.index
         if value.lower() not in absent or (value == "-" and "+" in counts)
     }

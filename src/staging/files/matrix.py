@@ -16,12 +16,14 @@ from staging.errors import InputError
 from staging.files.cells import decimal_points, parse_numbers, text_cells, typed, uses_decimal_comma
 from staging.files.file import File
 from staging.files.frames import TYPED_SUFFIXES, dense_values, read_typed, with_id_column
-from staging.files.names import plain
+from staging.files.names import find, plain
 from staging.files.text import TextTable
 
 _BLOCK_CHARACTERS = 2_000_000
+_SAMPLE_ID_NAMES = ("sample_id", "sample", "id")
 _ID_NAMES = (
     "",
+    "unnamed0",
     "id",
     "sampleid",
     "sample",
@@ -51,6 +53,7 @@ class Matrix:
 
 def read_matrix(source: File | Any, text: Collection[str] = (), missing: Collection[str] = ()) -> Matrix:
     """Read a file, DataFrame or AnnData. Rows and columns named in `text` are kept apart from the numbers."""
+    text = [*text, *_SAMPLE_ID_NAMES]
     if isinstance(source, File) and source.suffix not in TYPED_SUFFIXES:
         return parse_matrix(TextTable(source), text, missing)
     if isinstance(source, File):
@@ -83,11 +86,18 @@ def parse_matrix(table: TextTable, text: Collection[str] = (), missing: Collecti
 
 
 def _named(values: Array, rows: pd.DataFrame, columns: pd.DataFrame, first_is_id: bool) -> Matrix:
-    ids = (
-        text_cells(rows.iloc[:, 0]).fillna("") if first_is_id else [f"row{at + 1}" for at in range(len(rows))]
+    rows = rows.loc[:, ~rows.columns.duplicated()]
+    first = rows.columns[0] if first_is_id else None
+    # R and pandas write row numbers in an unnamed first column, before the real ids.
+    id_column = (
+        first if plain(first or "") not in ("", "unnamed0") else find(rows, *_SAMPLE_ID_NAMES) or first
     )
-    rows = rows.loc[:, ~rows.columns.duplicated()].set_axis(pd.Index(list(ids), dtype=object))
-    return Matrix(values, rows, columns, first_is_id)
+    ids = (
+        [f"row{at + 1}" for at in range(len(rows))]
+        if id_column is None
+        else text_cells(rows[id_column]).fillna("")
+    )
+    return Matrix(values, rows.set_axis(pd.Index(list(ids), dtype=object)), columns, id_column is not None)
 
 
 def _from_frame(frame: pd.DataFrame, text: set[str], missing: Collection[str]) -> Matrix:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from unicodedata import normalize
 
 from staging.errors import InputError, suggest
 
 
 def plain(name: object) -> str:
     """The form in which `DX.bl`, `dx_bl` and `DX bl` are one name."""
-    return re.sub(r"[\W_]+", "", str(name)).casefold()
+    return re.sub(r"[\W_]+", "", normalize("NFKC", str(name))).casefold()
 
 
 def find(names: Iterable[str], *wanted: str) -> str | None:

@@ -18,6 +18,7 @@ from staging.files.names import plain
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _HEAD_LINES = 120
+_TOTALS = re.compile(r'(?i)"?(grand )?totals?:?"?[,;\t|]+"?[-\d.]')  # a spreadsheet's row of sums
 _BLOCK_BYTES = 4 * 2**20
 
 
@@ -107,6 +108,8 @@ class TextTable:
                 continue
             if re.fullmatch(r'[\s,;|"]*', line):
                 continue
+            if _TOTALS.match(line):
+                continue
             if self._doubled_quotes:
                 line = line.replace('""', '"')
             quotes = line.count('"')
@@ -142,6 +145,10 @@ def _survey(file: File) -> tuple[int, str]:
         while block := stream.read(_BLOCK_BYTES):
             if not size and block[:2] in (b"\xff\xfe", b"\xfe\xff"):
                 sample = block[:20_000]
+            elif not size and b"\0" in block:
+                raise InputError(
+                    f"{file.name} holds NUL bytes, so it is not plain text. Save it as UTF-8 CSV."
+                )
             elif len(sample) < 20_000 and not block.isascii():
                 words = re.findall(
                     rb"[A-Za-z]{0,12}[\x80-\xff][A-Za-z\x80-\xff]* ?", block[4:-4] if size else block

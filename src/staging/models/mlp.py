@@ -148,7 +148,7 @@ class EnsembleModule(lightning.LightningModule):
         optimizer, batch = self.trainer.optimizers[0], self.schedule.batch
         length, dropout = self.schedule.steps * batch, self.settings.dropout
         # A shuffle that wraps round to fill the last batch, from another row each epoch.
-        order = (self._uniform(length).argsort(dim=1) + epoch * 7919) % self.rows
+        order = (self._shuffles(length) + epoch * 7919) % self.rows
         networks = torch.arange(len(order), device=self.device)[:, None]
         x, y = self.x[networks, order], self.y[networks, order]
         kept = (
@@ -193,6 +193,14 @@ class EnsembleModule(lightning.LightningModule):
 
     def _parameters_in_order(self) -> list[Tensor]:
         return [*self.weights, *self.biases, self.skip]
+
+    def _shuffles(self, length: int) -> Tensor:
+        if self.device.type != "cpu":  # one sort beats a kernel launch for each network
+            return self._uniform(length).argsort(dim=1)
+        members = range(self.settings.members)
+        return torch.stack(
+            [torch.randperm(length, generator=stream) for stream in self._streams for _ in members]
+        )
 
     def _uniform(self, *shape: int) -> Tensor:
         size = (self.settings.members, *shape)

@@ -14,6 +14,7 @@ _MOST_CONDITIONED = 3
 _MOST_NEIGHBOURS = 12
 _ROUNDS = 3
 _RESTARTS = 10
+_MOST_NODES_FOR_RESTARTS = 150
 # Keeps a regression on collinear markers, or within a tiny group, defined.
 RIDGE = 1e-6
 
@@ -195,6 +196,8 @@ def _with_restarts(data: Data, allowed: Array, start: list[frozenset[int]]) -> l
         return sum(data.score(node, found) for node, found in enumerate(parents))
 
     best = _climb(data, allowed, start)
+    if len(best) > _MOST_NODES_FOR_RESTARTS:
+        return best
     for node in top(
         np.array(
             [len(found) * (1 + sum(node in other for other in best)) for node, found in enumerate(best)]
@@ -217,6 +220,8 @@ def _climb(
     """Greedy additions, removals and reversals, going on past a summit with recent moves taboo."""
     count = len(allowed)
     parents = list(start)
+    tails, heads = np.nonzero(allowed)
+    pairs = list(zip(tails.tolist(), heads.tolist(), strict=True))
     arcs, gain = np.zeros((count, count), dtype=bool), np.full((count, count), -np.inf)
 
     def rescore(child: int) -> None:
@@ -228,13 +233,15 @@ def _climb(
             )
 
     def moves() -> Iterator[tuple[float, list[tuple[int, int]]]]:
-        gains = np.stack([gain, np.where(arcs, gain + gain.T, -np.inf)]).ravel()
-        possible = np.flatnonzero(gains > -np.inf)
-        for at in possible[np.argsort(-gains[possible].round(7), kind="stable")]:
-            reverse, (a, b) = at >= count**2, divmod(int(at) % count**2, count)
-            if reverse and not _reaches(parents, a, parents[b] - {a}):
+        toggles = gain[tails, heads]
+        gains = np.r_[toggles, np.where(arcs[tails, heads], toggles + gain[heads, tails], -np.inf)]
+        order = np.argsort(-gains.round(7), kind="stable")[: (gains > -np.inf).sum()]
+        above = _ancestors(parents)
+        for at in order.tolist():
+            reverse, (a, b) = at >= len(pairs), pairs[at % len(pairs)]
+            if reverse and not any(above[other] >> a & 1 for other in parents[b]):
                 yield gains[at], [(a, b), (b, a)]
-            elif not reverse and (arcs[a, b] or not _reaches(parents, b, frozenset([a]))):
+            elif not reverse and not above[a] >> b & 1:
                 yield gains[at], [(a, b)]
 
     for node in range(count):
@@ -259,11 +266,15 @@ def _climb(
     return best
 
 
-def _reaches(parents: list[frozenset[int]], ancestor: int, nodes: frozenset[int]) -> bool:
-    """Whether `ancestor` is one of `nodes`, or has a path to one."""
-    seen, waiting = set(nodes), list(nodes)
-    while waiting and ancestor not in seen:
-        new = parents[waiting.pop()] - seen
-        seen |= new
-        waiting += new
-    return ancestor in seen
+def _ancestors(parents: list[frozenset[int]]) -> list[int]:
+    """Each node's ancestors, as the bits of an integer."""
+    bits = [-1] * len(parents)
+
+    def of(node: int) -> int:
+        if bits[node] < 0:
+            bits[node] = 0
+            for parent in parents[node]:
+                bits[node] |= of(parent) | 1 << parent
+        return bits[node]
+
+    return [of(node) for node in range(len(parents))]

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from staging.arrays import Array
 from staging.evaluation import curves
 from staging.report.canvas import BLUE, GREY, ORANGE, Plot, colours, panels
-from staging.report.summary import arms, cell_text
+from staging.report.summary import arms
 from staging.run.folder import Run
 
 
@@ -81,7 +81,7 @@ def _calibration(run: Run) -> Figure:
     figure, (axis,) = panels(1, 4.6, 3.9)
     for name, colour, member, probability, weights, _ in _by_class(run):
         line = {
-            part: cell_text(value and round(value, 2)).rstrip("0") or "n/a"
+            part: "n/a" if value is None else f"{value:z.2f}"
             for part, value in run.metrics["calibration"][name].items()
         }
         bins = int(np.clip(run.predictions["sample_id"].nunique() // 25, 2, 10))

@@ -171,6 +171,8 @@ class Engine:
         groups = [
             (at, group) for at, arm in enumerate(arms) for group in self._groups(arm, units[arm.name], "cpu")
         ]
+        # Split by split, so that cheap and costly jobs mix and the time remaining is a fair guess.
+        groups.sort(key=lambda job: job[1].start / len(units[arms[job[0]].name]))
         jobs: list[Job] = [
             (stages.fit_and_score, at, ([units[arms[at].name][one] for one in group], self._logs))
             for at, group in groups

@@ -22,12 +22,13 @@ def calibrated_loss(scores: Array, y: Array) -> float:
 def matching_bias(logits: Array, weights: Array, prevalence: Array) -> Array:
     """The offsets at which the mean probability of each class is its prevalence."""
     bias = np.log(prevalence) - logits.mean(axis=0)
+    start, factors = softmax(np.asfortranarray(logits + bias)), np.ones(len(bias))
     for _ in range(50):
-        step = np.log(prevalence / np.maximum(weights @ softmax(logits + bias) / weights.sum(), 1e-12))
-        bias += step
-        if np.abs(step).max() < 1e-3:
+        means = factors * ((weights / (start @ factors)) @ start) / weights.sum()
+        factors *= (step := prevalence / np.maximum(means, 1e-12))
+        if np.abs(step - 1).max() < 1e-3:
             break
-    return bias
+    return bias + np.log(factors)
 
 
 def within_class_spread(logits: Array, y: Array) -> float:
@@ -43,7 +44,9 @@ def _best_fit(scores: Array, y: Array, weights: Array) -> tuple[float, float]:
     prevalence = np.maximum(weights @ members, 1e-6)
     # One row's worth of doubt, as in Platt scaling, keeps perfectly separated classes finite.
     targets = (len(y) * members + prevalence) / (len(y) + 1)
-    centred = scores - scores.mean(axis=0)
+    centred = np.asfortranarray(
+        scores - scores.mean(axis=0)
+    )  # sums over the few classes then run down columns
     spread = max(float((centred - centred.mean(axis=1, keepdims=True)).std()), 1e-12)
 
     def loss(log_spread: float) -> float:

@@ -34,6 +34,8 @@ def read_table(
             raise InputError("data=table needs data.path, the file of features.")
         table = origin.read(File.at(data.path))
         origin.name = table.name
+    if isinstance(table, pd.DataFrame) and samples is not None and _only_values(table):
+        table, samples = (frame.set_axis(frame.index.astype(str)) for frame in (table, samples))
     sheet = _sample_sheet(data, origin, samples)
     if settings.modality.genes:
         records = read_expression(table, sheet, settings, origin, features)
@@ -51,7 +53,9 @@ def read_expression(
     if _samples_in_columns(matrix, sheet, data, features):
         matrix = matrix.transposed()
     check_unique(matrix.rows.index, f"sample ids in {origin.name}", _REPEATED_IDS)
-    check_unique(matrix.columns.index, f"feature names in {origin.name}")
+    if nameless := int((matrix.columns.index == "").sum()):
+        origin.notes.append(f"{nameless} features have no name, and were left out.")
+    check_unique(matrix.columns.index[matrix.columns.index != ""], f"feature names in {origin.name}")
     records = Records(matrix.rows, origin, matrix, ids_given=matrix.rows_named)
     return records if sheet is None else _join(records, sheet, data)
 
@@ -80,6 +84,14 @@ def add_annotation(genes: Matrix, path: Any, origin: Origin) -> Matrix:
     if named.index.has_duplicates:  # one row for each gene of a probe
         named = named.groupby(level=0).agg(lambda cells: " || ".join(sorted(set(text_cells(cells).dropna()))))
     return replace(genes, columns=named.reindex(genes.columns.index))
+
+
+def _only_values(table: pd.DataFrame) -> bool:
+    """Whether the index, even one of integers, is all that names a DataFrame's rows."""
+    first = table.iloc[:, 0]
+    return find(table.columns.astype(str), *SAMPLE_IDS) is None and (
+        pd.api.types.is_numeric_dtype(first) or not first.is_unique
+    )
 
 
 def _sample_sheet(data: Data, origin: Origin, samples: Any = None) -> pd.DataFrame | None:

@@ -29,7 +29,7 @@ def labelled_cohort(records: Records, settings: Settings) -> Cohort:
     """Apply the row filter and the task, and gather the features of those who remain."""
     records = _filtered(records, settings.data.where)
     roles = Roles.of(records.sheet, settings)
-    samples = roles.describe(records.sheet, settings.data)
+    samples = roles.describe(records.sheet, settings.data, records.origin.notes)
     outcome = TASKS[settings.task.name](records, samples["subject_id"], settings)
     groups = (
         _marker_groups(records, roles, outcome.outcome_columns, settings)
@@ -59,6 +59,8 @@ def labelled_cohort(records: Records, settings: Settings) -> Cohort:
     names = sorted({name for found in groups.values() for name in found})
     markers = _markers(records.sheet.loc[samples.index], names, settings)
     features = _features(records, markers, settings)
+    if features.levels:
+        records.origin.notes.append(f"Read as categories: {some(features.levels, 20)}.")
     order = _canonical_order(samples, features, records.ids_given, "subject_id" in roles.columns)
     if (order != np.arange(len(order))).any():
         for chunk in column_chunks(*features.values.shape):
@@ -83,7 +85,7 @@ def unlabelled_cohort(
     """Every sample, in the file's order, for a saved model that reads the markers `wanted`."""
     records = _filtered(records, settings.data.where)
     roles = Roles.of(records.sheet, settings)
-    samples = roles.describe(records.sheet, settings.data).assign(label=None)
+    samples = roles.describe(records.sheet, settings.data, records.origin.notes).assign(label=None)
     missing = settings.data.missing
     found = {name: records.sheet[column] for name in wanted if (column := find(records.sheet, name))}
     markers = {

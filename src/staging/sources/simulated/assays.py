@@ -32,8 +32,15 @@ _ANALYTES = {
 _ANALYTE_COUNT, _USABLE_ANALYTES = 190, 146
 # Typical volume in cubic millimetres, and its change as a share for each unit of severity.
 _SUBCORTICAL = {
-    11: (480, -0.05), 12: (1400, -0.11), 16: (3500, 0.0), 29: (3700, -0.11), 30: (700, 0.3),
-    37: (17000, 0.2), 42: (1600, 0.0), 53: (4700, -0.02), 61: (6300, -0.02),
+    11: (480, -0.05),
+    12: (1400, -0.11),
+    16: (3500, 0.0),
+    29: (3700, -0.11),
+    30: (700, 0.3),
+    37: (17000, 0.2),
+    42: (1600, 0.0),
+    53: (4700, -0.02),
+    61: (6300, -0.02),
 }
 _THINNING = {"temporal": 0.05, "parietal": 0.035, "frontal": 0.02, "occipital": 0.015, "cingulate": 0.02}
 

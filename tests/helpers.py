@@ -1,0 +1,53 @@
+"""Generated cohorts."""
+
+import numpy as np
+import pandas as pd
+
+import staging
+from staging.models.training import Training
+
+SMALL = {"data__simulation": {"samples": 300, "probes": 2500, "people": 900}}
+
+
+def expression(rows=90, columns=400, shift=1.2, seed=0, classes=("CN", "MCI", "AD"), prefix="s"):
+    """Log expression in which the first five genes rise with stage and the next five fall."""
+    rng = np.random.default_rng(seed)
+    stage = np.arange(rows) % len(classes)
+    values = rng.normal(size=(rows, columns))
+    values[:, :10] += shift * stage[:, None] * np.repeat([1, -1], 5)
+    ids = pd.Index([f"{prefix}{seed}x{number:03d}" for number in range(rows)], name="sample_id")
+    table = pd.DataFrame((7 + 0.3 * values).round(4), ids, [f"g{number:04d}" for number in range(columns)])
+    return table, pd.DataFrame({"label": np.array(classes)[stage]}, ids)
+
+
+def markers(rows=150, seed=0, classes=("CN", "AD")):
+    """A clinical table with a strong marker, a weak one, noise, a category and some gaps."""
+    rng = np.random.default_rng(seed)
+    stage = np.arange(rows) % len(classes)
+    return pd.DataFrame(
+        {
+            "sample_id": [f"m{seed}x{number:03d}" for number in range(rows)],
+            "label": np.array(classes)[stage],
+            "strong": (rng.normal(size=rows) + 1.8 * stage).round(3),
+            "weak": np.where(rng.random(rows) < 0.1, np.nan, rng.normal(size=rows) - 0.5 * stage).round(3),
+            "noise": rng.normal(50, 5, rows).round(2),
+            "age": rng.normal(72, 6, rows).round(1),
+            "sex": rng.choice(["Female", "Male"], rows),
+            "town": rng.choice(["Zürich", "Oslo", "Saint-Étienne, Loire"], rows),
+        }
+    )
+
+
+def cohort_of(table=None, samples=None, **options):
+    return staging.inspect(table, samples, **options).cohort
+
+
+def training(rows=120, columns=5, classes=3, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.resize([*range(classes), 0], rows))
+    x = (rng.normal(size=(rows, columns)) + y[:, None] * (np.arange(columns) < 2)).astype(np.float32)
+    return Training(x - x.mean(axis=0), y, np.arange(rows), np.ones(rows), np.full(columns, -1), seed)
+
+
+def probabilities(run):
+    return run.predictions.filter(like="p_").to_numpy()

@@ -1,0 +1,102 @@
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from helpers import markers
+from staging import open_run
+from staging.cli import main
+from staging.config import GROUPS, choices, from_options, parse_words
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("trian", "Did you mean 'train'"),
+        ("train resplit=3", "Did you mean 'resplits'"),
+        ("train label=x", "Did you mean 'data.label'"),
+        ("train modality=gene", "Did you mean 'genes'"),
+        ("train resplits=0", "resplits=0 is not valid"),
+        ("train seed=1,2", "--multirun"),
+        ("train data=table data.path=my file.csv", "Put quotes round"),
+        ("train data=table data.path=absent.csv", "absent.csv does not exist"),
+        ("train data.path=X.csv", "Add data=table"),
+        ("train data=adni", "needs data.dir"),
+        ("train model=cox", "task=conversion"),
+        ("train selection=fixed", "selection.file"),
+        ("predict data=table", "needs run="),
+        ("predict run=nowhere data=table", "holds no model"),
+        ("report run=nowhere", "not a run folder"),
+        ("fetch 63060", "not an accession"),
+    ],
+)
+def test_mistakes_get_a_short_message_and_leave_no_folder(words, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(words.split()) == 2
+    error = capsys.readouterr().err
+    assert message in error and len(error) < 400
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("word", ["--help", "resplit=3"])
+def test_help_and_typos_import_nothing_heavy(word):
+    code = f"import sys; from staging.cli import main; main(['train', '{word}']); print({{'torch', 'numpy'}} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith(
+        "set()\n"
+    )
+
+
+def test_paths_and_names_are_taken_as_typed():
+    words = [
+        "data.path=/données/a b, [c].csv",
+        "data.classes=[D-,BCR/ABL, 01,'a, b']",
+        "data.where=age >= 65",
+        "+seed=3",
+    ]
+    settings = from_options(parse_words(words))
+    assert (settings.data.path, settings.data.where, settings.seed) == (
+        "/données/a b, [c].csv",
+        "age >= 65",
+        3,
+    )
+    assert settings.data.classes == ("D-", "BCR/ABL", "01", "a, b")
+
+
+@pytest.mark.parametrize(
+    ("group", "choice"), [(group, choice) for group in GROUPS for choice in choices(group)]
+)
+def test_every_choice_composes(group, choice):
+    needs = {"cox": {"task": "conversion"}, "fixed": {"selection.features": ["A"]}}.get(choice, {})
+    settings = from_options({group: choice, **needs})
+    assert (
+        settings != from_options({})
+        if group == "experiment"
+        else choice in getattr(settings, group).model_dump().values()
+    )
+
+
+def test_the_command_line_overrides_your_own_recipe(tmp_path, capsys):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / "mine.yaml").write_text(
+        "# @package _global_\ndefaults:\n  - override /modality: clinical\nresplits: 7\nseed: 1\n"
+    )
+    assert main(["train", "--config-dir", str(tmp_path), "experiment=mine", "seed=2", "--config"]) == 0
+    found = yaml.safe_load(capsys.readouterr().out)
+    assert (found["resplits"], found["seed"], found["split"]["test_size"]) == (7, 2, 0.25)
+
+
+def test_a_sweep(tmp_path, monkeypatch):
+    monkeypatch.setattr("staging.report.page.write_report", lambda run: None)
+    markers().to_csv(path := tmp_path / "a,b.csv", index=False)
+    words = [
+        "modality=clinical",
+        "data=table",
+        f"data.path={path}",
+        "resplits=2",
+        "workers=1",
+        f"out={tmp_path / 'sweep'}",
+    ]
+    assert main(["train", "--multirun", "model=lda,cart", "seed=range(2)", *words]) == 0
+    found = [open_run(tmp_path / "sweep" / str(number)).settings for number in range(4)]
+    assert [(one.model.name, one.seed) for one in found] == [("lda", 0), ("lda", 1), ("cart", 0), ("cart", 1)]

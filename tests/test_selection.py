@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.feature_selection import RFE, f_classif
+from sklearn.linear_model import LassoCV, LinearRegression, Ridge
+from sklearn.model_selection import cross_val_score
+
+from helpers import training
+from staging.selection.panel import choose_panel
+from staging.selection.ranking import class_targets, f_statistics, ridge_elimination
+from staging.selection.sfbs import closed_form_sfbs, mlxtend_sfbs
+from staging.settings import Selection
+from staging.splits import fold_indices
+
+MSE = "neg_mean_squared_error"
+
+
+@settings(max_examples=8)
+@given(count=st.integers(2, 10), penalty=st.sampled_from([0, 3, 200]), seed=st.integers(0, 999))
+def test_sfbs_chooses_mlxtends_subset_at_every_size(count, penalty, seed):
+    rng = np.random.default_rng(seed)
+    y = np.arange(47) % 3
+    x = (rng.normal(size=(47, count)) + 0.4 * y[:, None]) @ rng.normal(size=(count, count))
+    targets, folds = (
+        class_targets(y) if penalty else y[:, None].astype(float),
+        fold_indices(np.arange(47) % 4),
+    )
+    ours = closed_form_sfbs(x, targets, folds, penalty)
+    theirs = mlxtend_sfbs(x, targets, folds, Ridge(penalty) if penalty else LinearRegression(), MSE)
+    np.testing.assert_array_equal(ours.subsets, theirs.subsets)
+    np.testing.assert_allclose(ours.scores, theirs.scores, rtol=1e-3)
+
+
+def test_sfbs_floats_as_mlxtend_does():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(60, 16)) @ rng.normal(size=(16, 16))
+    y, folds = rng.normal(size=(60, 1)), fold_indices(np.arange(60) % 3)
+    ours = closed_form_sfbs(x, y, folds)
+    assert (ours.subsets[:-1] & ~ours.subsets[1:]).any(), "no feature came back, so this case tests nothing"
+    np.testing.assert_array_equal(ours.subsets, mlxtend_sfbs(x, y, folds, LinearRegression(), MSE).subsets)
+
+
+@pytest.mark.parametrize(("rows", "count"), [(40, 120), (300, 150)])
+def test_sfbs_does_not_drift_with_copies_constants_or_too_few_rows(rows, count):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(rows, count)), rng.normal(size=(rows, 1))
+    x[:, 1], x[:, 2] = x[:, 0], 5
+    folds = fold_indices(np.arange(rows) % 5)
+    path = closed_form_sfbs(x, y, folds)
+    for size in (1, 5, 20):
+        expected = cross_val_score(
+            LinearRegression(), x[:, path.subsets[size - 1]], y, cv=folds, scoring=MSE
+        ).mean()
+        assert path.scores[size - 1] == pytest.approx(expected, rel=1e-4)
+
+
+def test_f_statistics_match_scikit_learn_with_each_fold_left_out():
+    rows, fold = training(), np.arange(120) % 4
+    expected = [f_classif(rows.x[fold != number], rows.y[fold != number])[0] for number in range(-1, 4)]
+    np.testing.assert_allclose(f_statistics(rows.x, rows.y, fold), expected, rtol=1e-3, atol=1e-4)
+
+
+def test_ridge_elimination_matches_scikit_learn():
+    rows = training(40, 64, classes=2)
+    targets = class_targets(rows.y)
+    expected = (
+        RFE(Ridge(40.0), n_features_to_select=32, step=32)
+        .fit(rows.x, targets[:, 1])
+        .get_support(indices=True)
+    )
+    assert sorted(ridge_elimination(rows.x, targets, 1.0, [32])[0]) == list(expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"method": "sfbs"},
+        {"method": "anova_lasso"},
+        {"screen": None, "rankers": ["xgboost"], "criterion": "least_squares", "trees": {"column_share": 1}},
+        {"shortlist": 5, "estimator": "sklearn.naive_bayes.GaussianNB", "scoring": "neg_log_loss"},
+    ],
+)
+def test_every_method_finds_the_signal_within_its_limit(options):
+    rows = training(150, 350)
+    panel = choose_panel(rows.x, rows.y, np.arange(150) % 5, Selection(max_features=20, **options), 0)
+    assert {0, 1} <= set(panel.columns)
+    assert len(set(panel.columns)) == len(panel.columns) <= 20
+
+
+def test_a_shortlist_is_not_padded_with_zero_gain():
+    rows = training(60, 350)
+    panel = choose_panel(
+        rows.x, rows.y, np.arange(60) % 5, Selection(rankers=["xgboost"], trees={"rounds": 2}), 0
+    )
+    assert panel.survivors["shortlist"] == (panel.gain > 0).sum() < 300
+
+
+def test_anova_then_lasso_matches_scikit_learn():
+    rows, fold = training(200, 40), np.arange(200) % 5
+    x = rows.x + 0.3 * rows.y[:, None] * (np.arange(40) < 12)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    score = 3 * x[:, 2] - 2 * x[:, 5] + np.random.default_rng(1).normal(size=200)
+    panel = choose_panel(x, rows.y, fold, Selection(method="anova_lasso"), 0, score=score)
+    differing = np.flatnonzero(f_classif(x, rows.y)[1] <= 0.05)
+    lasso = LassoCV(eps=0.02, alphas=30, cv=fold_indices(fold)).fit(x[:, differing], score)
+    assert sorted(panel.columns) == list(differing[lasso.coef_ != 0])
+    assert panel.survivors == {"ANOVA": len(differing), "lasso": len(panel.columns)}

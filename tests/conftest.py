@@ -7,12 +7,7 @@ import staging
 from helpers import SMALL, expression
 
 settings.register_profile(
-    "quick",
-    max_examples=30,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
+    "quick", max_examples=30, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
 
@@ -31,12 +26,7 @@ def train(tmp_path, monkeypatch):
     numbers = iter(range(1000))
 
     def run(table=None, samples=None, **options):
-        defaults = {
-            "resplits": 3,
-            "workers": 1,
-            "accelerator": "cpu",
-            "out": tmp_path / f"run{next(numbers)}",
-        }
+        defaults = {"resplits": 3, "workers": 1, "accelerator": "cpu", "out": tmp_path / f"run{next(numbers)}"}
         return staging.train(table, samples, **defaults | options)
 
     return run

@@ -87,11 +87,7 @@ def test_each_sample_gets_the_diagnosis_at_its_own_draw(download, form, with_sum
     if with_summary:
         (download / "DXSUM_PDXCONV_ADNIALL.csv").write_text(SUMMARY)
     found = records(download)
-    assert found.sheet["label"].dropna().to_dict() == {
-        "999_S_9001": "CN",
-        "999_S_9002": "AD",
-        "999_S_9003": "MCI",
-    }
+    assert found.sheet["label"].dropna().to_dict() == {"999_S_9001": "CN", "999_S_9002": "AD", "999_S_9003": "MCI"}
     assert "nearest visit" in found.sheet.loc["999_S_9003", "label_source"]
     assert found.excluded == {"999_S_9005": "not in ADNIMERGE"}
     assert found.sheet.loc["999_S_9002", "AGE"] == pytest.approx(78, abs=0.05)
@@ -157,9 +153,7 @@ def simulated():
 @pytest.mark.parametrize("with_summary", [True, False])
 def test_the_simulated_download_reads_back_to_its_truth(simulated, with_summary, tmp_path):
     shutil.copytree(
-        simulated,
-        folder := tmp_path / "ADNI",
-        ignore=None if with_summary else shutil.ignore_patterns("DXSUM*"),
+        simulated, folder := tmp_path / "ADNI", ignore=None if with_summary else shutil.ignore_patterns("DXSUM*")
     )
     cohort = cohort_of(data="adni", data__dir=folder)
     assert (
@@ -177,15 +171,7 @@ def test_default_markers_hold_no_identifier_or_diagnosis():
 
 @pytest.mark.parametrize("atrophy", [False, True])
 def test_nothing_after_the_start_of_prediction_changes_a_feature(simulated, atrophy, tmp_path):
-    groups = [
-        "demographics",
-        "vitals",
-        "cognition",
-        "neuropsychology",
-        "plasma",
-        "mri",
-        *["atrophy"] * atrophy,
-    ]
+    groups = ["demographics", "vitals", "cognition", "neuropsychology", "plasma", "mri", *["atrophy"] * atrophy]
     options = {"modality": "clinical", "task": "conversion", "modality__groups": groups}
     before = records(simulated, **options)
     start = pd.Timestamp("2000-01-01") + pd.to_timedelta(before.sheet["start"] * 365.25 + 1, unit="D")

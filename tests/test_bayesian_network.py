@@ -32,9 +32,7 @@ def test_score_differences_match_pgmpy():
     table = pd.DataFrame(training(300).x.astype(float), columns=list("abcde"))
     ours, theirs = Data(table.to_numpy(), [0] * 5), BICGauss(table)
     gain = ours.score(0, frozenset([1, 2])) - ours.score(0, frozenset([2]))
-    assert gain == pytest.approx(
-        theirs.local_score("a", ("b", "c")) - theirs.local_score("a", ("c",)), abs=1e-2
-    )
+    assert gain == pytest.approx(theirs.local_score("a", ("b", "c")) - theirs.local_score("a", ("c",)), abs=1e-2)
 
 
 @given(st.sets(st.sampled_from(list(combinations(range(6), 2))), min_size=1))
@@ -67,17 +65,13 @@ def test_missing_markers_are_summed_and_integrated_out_exactly():
     )
     np.testing.assert_allclose(np.exp(network.output(np.full((1, 3), np.nan))[0]), rows.prevalence, atol=0.01)
     # The true posterior, from the equations above.
-    odds = (
-        np.log(0.7 / 0.2) + ((1.5 - 1) ** 2 - (1.5 - 2) ** 2) / 2 + ((0.7 - 1.5) ** 2 - (0.7 + 0.5) ** 2) / 2
-    )
+    odds = np.log(0.7 / 0.2) + ((1.5 - 1) ** 2 - (1.5 - 2) ** 2) / 2 + ((0.7 - 1.5) ** 2 - (0.7 + 0.5) ** 2) / 2
     assert np.diff(network.output(np.array([[1.5, 0.7, 1.0]])))[0, 0] == pytest.approx(odds, abs=0.2)
 
 
 def test_collinear_and_constant_markers_and_the_network_files(train):
     table = markers(240).assign(twice=lambda t: 2 * t["strong"], constant=1.0)
-    run = train(
-        table, modality="clinical", model="bayesian_network", selection="none", explain__network_bootstraps=10
-    )
+    run = train(table, modality="clinical", model="bayesian_network", selection="none", explain__network_bootstraps=10)
     assert run.metrics["auc"]["macro"]["mean"] > 0.85
     arcs = run.table("network/arcs")
     assert list(arcs)[:3] == ["from", "to", "strength"]
@@ -90,9 +84,7 @@ def test_collinear_and_constant_markers_and_the_network_files(train):
 
 def test_an_outcome_with_no_neighbours_predicts_the_prevalence(train):
     table = markers(200)[["sample_id", "label", "noise", "age"]]
-    run = train(
-        table, modality="clinical", model="bayesian_network", selection="none", explain__network_bootstraps=2
-    )
+    run = train(table, modality="clinical", model="bayesian_network", selection="none", explain__network_bootstraps=2)
     assert run.table("network/arcs").empty
     assert any("No marker connects" in note for note in run.record["notes"])
 

@@ -42,9 +42,7 @@ def test_mistakes_get_a_short_message_and_leave_no_folder(words, message, capsys
 @pytest.mark.parametrize("word", ["--help", "resplit=3"])
 def test_help_and_typos_import_nothing_heavy(word):
     code = f"import sys; from staging.cli import main; main(['train', '{word}']); print({{'torch', 'numpy'}} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith(
-        "set()\n"
-    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
 
 
 def test_paths_and_names_are_taken_as_typed():
@@ -55,17 +53,11 @@ def test_paths_and_names_are_taken_as_typed():
         "+seed=3",
     ]
     settings = from_options(parse_words(words))
-    assert (settings.data.path, settings.data.where, settings.seed) == (
-        "/données/a b, [c].csv",
-        "age >= 65",
-        3,
-    )
+    assert (settings.data.path, settings.data.where, settings.seed) == ("/données/a b, [c].csv", "age >= 65", 3)
     assert settings.data.classes == ("D-", "BCR/ABL", "01", "a, b")
 
 
-@pytest.mark.parametrize(
-    ("group", "choice"), [(group, choice) for group in GROUPS for choice in choices(group)]
-)
+@pytest.mark.parametrize(("group", "choice"), [(group, choice) for group in GROUPS for choice in choices(group)])
 def test_every_choice_composes(group, choice):
     needs = {"cox": {"task": "conversion"}, "fixed": {"selection.features": ["A"]}}.get(choice, {})
     settings = from_options({group: choice, **needs})

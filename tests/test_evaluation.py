@@ -47,10 +47,7 @@ def test_metrics_match_scikit_learn_with_ties_and_weights(count, seed):
 def test_concordance_by_hand():
     # Comparable pairs: (0,1) (0,2) (0,3) (2,3); the last is tied and the second is wrong.
     found = concordance(
-        np.array([1, 2, 3, 4.0]),
-        np.array([1, 0, 1, 0], bool),
-        np.array([0.5, 0.1, 0.6, 0.6]),
-        np.ones((1, 4)),
+        np.array([1, 2, 3, 4.0]), np.array([1, 0, 1, 0], bool), np.array([0.5, 0.1, 0.6, 0.6]), np.ones((1, 4))
     )
     assert found[0] == pytest.approx((1 + 0 + 0 + 0.5) / 4)
 
@@ -59,9 +56,7 @@ def test_the_interval_is_the_t_interval_widened_by_nadeau_and_bengio():
     values = np.random.default_rng(0).normal(0.7, 0.02, 20)
     plain = stats.ttest_1samp(values, 0).confidence_interval()
     found = Scores({MACRO_AUC: values}, 0.35 / 0.65, None).estimate(MACRO_AUC)
-    assert found["high"] - found["low"] == pytest.approx(
-        (plain.high - plain.low) * np.sqrt(1 + 20 * 0.35 / 0.65)
-    )
+    assert found["high"] - found["low"] == pytest.approx((plain.high - plain.low) * np.sqrt(1 + 20 * 0.35 / 0.65))
 
 
 def test_regression_and_calibration_match_statsmodels():
@@ -79,9 +74,7 @@ def test_regression_and_calibration_match_statsmodels():
     positive, odds = response + tested[:, 0] > 0, tested[:, 0]
     line = curves.calibration_line(positive, 1 / (1 + np.exp(-odds)), np.ones(80))
     assert line["slope"] == pytest.approx(sm.Logit(positive, sm.add_constant(odds)).fit(disp=0).params[1])
-    assert line["intercept"] == pytest.approx(
-        sm.Logit(positive, np.ones(80), offset=odds).fit(disp=0).params[0]
-    )
+    assert line["intercept"] == pytest.approx(sm.Logit(positive, np.ones(80), offset=odds).fit(disp=0).params[0])
     y = np.arange(80) % 3
     assert differs_by_class(pd.Series(response), y)[1] == pytest.approx(
         stats.f_oneway(*(response[y == k] for k in range(3))).pvalue

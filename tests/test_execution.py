@@ -61,9 +61,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(interruption, train, tmp_
     table, samples = expression()
     table.join(samples).to_csv(path := tmp_path / "X.csv")
     options, out = {"data": "table", "data__path": path, "resplits": 6}, tmp_path / "interrupted"
-    with running(
-        *COMMAND, "data=table", f"data.path={path}", "resplits=6", "workers=2", f"out={out}"
-    ) as process:
+    with running(*COMMAND, "data=table", f"data.path={path}", "resplits=6", "workers=2", f"out={out}") as process:
         wait_for((out / "resplits" / "01" / "score.npz").exists)
         process.send_signal(interruption)
         assert process.wait() == (130 if interruption == signal.SIGINT else -9)
@@ -119,22 +117,10 @@ def test_a_dask_cluster_survives_a_killed_worker(train, genes, tmp_path, new_cac
         probe.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
     dask = [sys.executable, "-m", "dask"]
-    worker = [
-        *dask,
-        "worker",
-        address,
-        "--no-nanny",
-        "--no-dashboard",
-        "--nthreads",
-        "1",
-        "--host",
-        "127.0.0.1",
-    ]
+    worker = [*dask, "worker", address, "--no-nanny", "--no-dashboard", "--nthreads", "1", "--host", "127.0.0.1"]
     new_cache()
     with (
-        running(
-            *dask, "scheduler", "--host", address, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-        ),
+        running(*dask, "scheduler", "--host", address, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
         running(*worker),
         running(*worker) as victim,
     ):
@@ -152,9 +138,7 @@ def test_a_dask_cluster_survives_a_killed_worker(train, genes, tmp_path, new_cac
 
 @pytest.mark.parametrize(("logger", "pattern"), [("csv", "metrics.csv"), ("tensorboard", "events.*")])
 def test_lightning_loggers(logger, pattern, train):
-    assert list(
-        train(markers(), modality="clinical", resplits=1, logger=logger).path.glob(f"logs/00/{pattern}")
-    )
+    assert list(train(markers(), modality="clinical", resplits=1, logger=logger).path.glob(f"logs/00/{pattern}"))
 
 
 def test_slurm_is_not_taken_for_distributed_training(train, monkeypatch):
@@ -165,9 +149,7 @@ def test_slurm_is_not_taken_for_distributed_training(train, monkeypatch):
         "SLURM_CPUS_PER_TASK": "1",
     }.items():
         monkeypatch.setenv(name, value)
-    assert (
-        train(markers(), modality="clinical", resplits=1, workers=None).metrics["auc"]["macro"]["mean"] > 0.8
-    )
+    assert train(markers(), modality="clinical", resplits=1, workers=None).metrics["auc"]["macro"]["mean"] > 0.8
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
@@ -183,8 +165,6 @@ def test_the_gpus_route_trains_all_splits_together_to_the_same_scores(train, gen
 
     expected, devices, trainer = train(*genes), [], mlp._trainer
     monkeypatch.setattr(Devices, "choose", lambda settings: Devices("gpu"))
-    monkeypatch.setattr(
-        mlp, "_trainer", lambda device, logger: devices.append(device) or trainer("cpu", logger)
-    )
+    monkeypatch.setattr(mlp, "_trainer", lambda device, logger: devices.append(device) or trainer("cpu", logger))
     pd.testing.assert_frame_equal(train(*genes).predictions, expected.predictions, atol=1e-3)
     assert set(devices) == {"gpu"} and len(devices) < 4

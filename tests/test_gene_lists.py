@@ -23,15 +23,9 @@ def test_the_trend_test_and_effect_match_statsmodels_on_one_row_a_person():
     )
     found = Association(cohort_of(table, samples, data__covariates=["bmi"])).statistics().loc["g0000"]
     data = table.join(samples).iloc[:81].assign(stage=lambda t: t["label"].map({"CN": 0, "MCI": 1, "AD": 2}))
-    trend, by_class = (
-        smf.ols(f"g0000 ~ {term} + age + batch + bmi", data).fit() for term in ("stage", "C(stage)")
-    )
-    assert (found["t"], found["p"]) == pytest.approx(
-        (trend.tvalues["stage"], trend.pvalues["stage"]), rel=1e-3
-    )
-    assert found["effect"] == pytest.approx(
-        by_class.params["C(stage)[T.2]"] / np.sqrt(by_class.scale), rel=1e-4
-    )
+    trend, by_class = (smf.ols(f"g0000 ~ {term} + age + batch + bmi", data).fit() for term in ("stage", "C(stage)"))
+    assert (found["t"], found["p"]) == pytest.approx((trend.tvalues["stage"], trend.pvalues["stage"]), rel=1e-3)
+    assert found["effect"] == pytest.approx(by_class.params["C(stage)[T.2]"] / np.sqrt(by_class.scale), rel=1e-4)
 
 
 def test_the_rule_and_the_roll_up():
@@ -81,9 +75,7 @@ def test_enrichment_is_fishers_test_over_the_measured_genes():
 
 
 def test_listed_probes_are_the_planted_ones(simulated_run):
-    truth = pd.read_csv(
-        simulated_download(from_options(SMALL).data.simulation, 0) / "truth_probes.csv", index_col=0
-    )
+    truth = pd.read_csv(simulated_download(from_options(SMALL).data.simulation, 0) / "truth_probes.csv", index_col=0)
     ranked = simulated_run.table("genes/ranked").set_index("feature").join(truth["shift"])
     listed = ranked[ranked["category"] != "unsupported"]
     assert (np.where(listed["category"] == "suppressor", -1, 1) * listed["shift"] > 0).mean() >= 0.85
@@ -102,9 +94,7 @@ def test_a_gene_that_only_counts_cells_is_seen_through(train, tmp_path):
     for name in ("FCGR3B", "CSF3R", "CXCR1", "CXCR2", "BYSTANDER"):
         table[name] = 7 + neutrophils + rng.normal(0, 0.5 if name == "BYSTANDER" else 0.1, 240)
     (pathways := tmp_path / "pathways.gmt").write_text("granules\tx\tfcgr3b\tCSF3R\tCXCR1\tCXCR2\n")
-    annotated = anndata.AnnData(
-        table.to_numpy(), samples, pd.DataFrame({"symbol": table.columns}, table.columns)
-    )
+    annotated = anndata.AnnData(table.to_numpy(), samples, pd.DataFrame({"symbol": table.columns}, table.columns))
     run = train(annotated, data__tissue="whole blood", explain__pathways=pathways)
     ranked = run.table("genes/ranked").set_index("feature")
     assert ranked.loc["BYSTANDER", "q"] < 1e-6 < 0.05 < ranked.loc["BYSTANDER", "q_cell_adjusted"]

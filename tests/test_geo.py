@@ -27,9 +27,7 @@ def series(with_table=True, key="status: "):
         "!Sample_characteristics_ch2": ages,
         "!Sample_platform_id": ["GPL99"] * 18,
     }
-    text = "".join(
-        "\t".join([name, *(f'"{cell}"' for cell in cells)]) + "\n" for name, cells in lines.items()
-    )
+    text = "".join("\t".join([name, *(f'"{cell}"' for cell in cells)]) + "\n" for name, cells in lines.items())
     values = table.set_axis(ids).T.rename_axis("ID_REF").iloc[: 20 * with_table]
     return gzip.compress(
         f"{text}!series_matrix_table_begin\n{values.to_csv(sep=chr(9), quoting=2)}!series_matrix_table_end\n".encode()
@@ -93,10 +91,7 @@ def test_several_platforms_need_a_choice_and_a_platform_table_stands_in_for_its_
     with pytest.raises(InputError, match="several platforms: GPL7, GPL99"):
         cohort_of(data="geo", data__source="GSE12345")
     assert (
-        cohort_of(data="geo", data__source="GSE12345", data__platform="GPL99")
-        .features.table["symbol"]
-        .iloc[1]
-        == "CCC"
+        cohort_of(data="geo", data__source="GSE12345", data__platform="GPL99").features.table["symbol"].iloc[1] == "CCC"
     )
 
 
@@ -123,15 +118,8 @@ def test_real_series(public_data):
     path = public_data / "geo" / "GSE285754_series_matrix.txt.gz"
     with pytest.raises(InputError, match=r"(?s)not evident.*ev treatment: No, Yes"):
         cohort_of(data="geo", data__source=path)
-    assert cohort_of(data="geo", data__source=path, data__label="ev treatment").features.values.shape == (
-        18,
-        757,
-    )
-    for name in (
-        "GSE157103_series_matrix.txt",
-        "GSE85426_series_matrix.txt.gz",
-        "gse201926_series_matrix.txt.gz",
-    ):
+    assert cohort_of(data="geo", data__source=path, data__label="ev treatment").features.values.shape == (18, 757)
+    for name in ("GSE157103_series_matrix.txt", "GSE85426_series_matrix.txt.gz", "gse201926_series_matrix.txt.gz"):
         with pytest.raises(InputError, match="supplementary files"):
             cohort_of(data="geo", data__source=path.with_name(name))
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from staging.data_modules.genes import GeneDataModule
 
 import staging
 from helpers import cohort_of, expression, markers, probabilities, training
 from staging import storage
 from staging.config import from_options
-from staging.data_modules.genes import GeneDataModule
 from staging.models.mlp import training_folds
 from staging.run.datamodule import SplitDataModule
 from staging.settings import Model
@@ -20,8 +20,7 @@ def fitted_state(run):
     state = []
     for stage in ("prepare", "fit"):
         storage.save(
-            path := run.path / "state.npz",
-            storage.load(run.path / "resplits" / "00" / f"{stage}.npz")["value"],
+            path := run.path / "state.npz", storage.load(run.path / "resplits" / "00" / f"{stage}.npz")["value"]
         )
         with np.load(path) as arrays:
             state += [arrays[name].tobytes() for name in arrays]
@@ -100,15 +99,10 @@ def test_screening_in_chunks_chooses_the_same_panel_as_all_at_once():
 
 
 def test_noise_scores_chance_with_modest_probabilities_and_leakage_inflates_it(train):
-    runs = [
-        train(*expression(180, 1200, shift=0, seed=seed), resplits=2, leakage_demo=True) for seed in range(6)
-    ]
+    runs = [train(*expression(180, 1200, shift=0, seed=seed), resplits=2, leakage_demo=True) for seed in range(6)]
     assert 0.46 < np.mean([run.metrics["auc"]["macro"]["mean"] for run in runs]) < 0.54
     assert np.mean([run.metrics["baselines"]["constant"]["gain"]["brier"]["mean"] for run in runs]) < 0.02
-    assert (
-        np.mean([arm["auc"]["mean"] for run in runs for arm in run.record["arms"] if arm["role"] == "leaky"])
-        > 0.7
-    )
+    assert np.mean([arm["auc"]["mean"] for run in runs for arm in run.record["arms"] if arm["role"] == "leaky"]) > 0.7
 
 
 def test_a_plate_effect_scores_chance_and_the_technical_baseline_exposes_it(train):
@@ -121,12 +115,10 @@ def test_a_plate_effect_scores_chance_and_the_technical_baseline_exposes_it(trai
 
 def test_the_audit_catches_a_leak(train, monkeypatch):
     monkeypatch.setattr(
-        "staging.run.engine.Engine._source",
-        staticmethod(lambda arm, split: staging.splits.everyone(arm.cohort)),
+        "staging.run.engine.Engine._source", staticmethod(lambda arm, split: staging.splits.everyone(arm.cohort))
     )
     audit = {
-        entry["rule"]: entry["met"]
-        for entry in train(markers(), modality="clinical", model="lda").record["audit"]
+        entry["rule"]: entry["met"] for entry in train(markers(), modality="clinical", model="lda").record["audit"]
     }
     assert audit["Independent test rows"]
     assert not audit["Selection, embedding and tuning on training rows only"]

@@ -24,17 +24,7 @@ from staging.models.fitting import fit_classifiers
 from staging.models.predictors import Linear
 from staging.settings import Model
 
-MODELS = [
-    "mlp",
-    "logistic",
-    "cart",
-    "random_forest",
-    "gradient_boosting",
-    "svm",
-    "lda",
-    "som",
-    "bayesian_network",
-]
+MODELS = ["mlp", "logistic", "cart", "random_forest", "gradient_boosting", "svm", "lda", "som", "bayesian_network"]
 
 
 def fit(rows, name, **options):
@@ -58,13 +48,7 @@ def test_every_model_learns_is_calibrated_explains_itself_and_is_stored_as_array
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_arrays_predict_as_scikit_learn_does(classes):
     rows, new = training(classes=classes), training(seed=1).x
-    boosting = {
-        "learning_rate": 0.1,
-        "max_depth": 3,
-        "subsample": 1.0,
-        "max_features": None,
-        "min_samples_leaf": 1,
-    }
+    boosting = {"learning_rate": 0.1, "max_depth": 3, "subsample": 1.0, "max_features": None, "min_samples_leaf": 1}
     for name, params, reference in [
         ("logistic", {"C": 0.5}, LogisticRegression(C=0.5)),
         ("lda", {}, LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")),
@@ -77,13 +61,10 @@ def test_the_arrays_predict_as_scikit_learn_does(classes):
         )
     tree = DecisionTreeClassifier(min_samples_leaf=1, random_state=0).fit(rows.x, rows.y)
     assert (
-        fit(rows, "cart", params={"min_samples_leaf": 1}).probabilities(new).argmax(axis=1)
-        == tree.predict(new)
+        fit(rows, "cart", params={"min_samples_leaf": 1}).probabilities(new).argmax(axis=1) == tree.predict(new)
     ).all()
     margin = fit(rows, "svm").predictor.output(new)[:, -1] * (2 if classes == 2 else 1)
-    np.testing.assert_allclose(
-        margin, SVC().fit(rows.x, rows.y == classes - 1).decision_function(new), atol=1e-3
-    )
+    np.testing.assert_allclose(margin, SVC().fit(rows.x, rows.y == classes - 1).decision_function(new), atol=1e-3)
 
 
 def test_the_forest_agrees_with_scikit_learns_within_sampling_noise():
@@ -138,9 +119,7 @@ def test_the_network_can_learn_an_interaction():
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 def test_the_gpu_agrees_with_the_cpu():
     rows = training(400)
-    on_gpu, on_cpu = (
-        fit_classifiers([rows], Model(), device)[0].probabilities(rows.x) for device in ("gpu", "cpu")
-    )
+    on_gpu, on_cpu = (fit_classifiers([rows], Model(), device)[0].probabilities(rows.x) for device in ("gpu", "cpu"))
     assert np.abs(on_gpu - on_cpu).mean() < 0.05
 
 
@@ -154,9 +133,7 @@ def test_batched_shap_equals_shaps_deep_explainer(hidden):
         layers = []
         for weight, bias in zip(network.weights, network.biases, strict=True):
             layers += [linear := torch.nn.Linear(*weight.shape[1:]), torch.nn.ReLU()]
-            linear.load_state_dict(
-                {"weight": torch.tensor(weight[member].T), "bias": torch.tensor(bias[member, 0])}
-            )
+            linear.load_state_dict({"weight": torch.tensor(weight[member].T), "bias": torch.tensor(bias[member, 0])})
         explainer = shap.DeepExplainer(torch.nn.Sequential(*layers[:-1]), torch.tensor(background))
         expected = expected + explainer.shap_values(torch.tensor(x)) / 3
     np.testing.assert_allclose(deep_shap(network, x, background), expected, atol=1e-4)
@@ -185,8 +162,6 @@ def test_scikit_learn_estimator_checks(estimator, check):
 
 def test_a_scikit_learn_pipeline(genes):
     table, samples = genes
-    pipeline = make_pipeline(
-        StandardScaler(), staging.PanelSelector(max_features=10), staging.EnsembleClassifier()
-    )
+    pipeline = make_pipeline(StandardScaler(), staging.PanelSelector(max_features=10), staging.EnsembleClassifier())
     assert pipeline.fit(table[:60], samples["label"][:60]).score(table[60:], samples["label"][60:]) > 0.7
     assert "g0000" in pipeline[:-1].get_feature_names_out()

@@ -36,9 +36,7 @@ def run(tmp_path_factory):
 @pytest.fixture
 def validate(run, tmp_path, monkeypatch):
     monkeypatch.setattr("staging.report.page.write_report", lambda run: None)
-    return lambda *tables, **options: staging.validate(
-        run, *tables, workers=1, out=tmp_path / "validation", **options
-    )
+    return lambda *tables, **options: staging.validate(run, *tables, workers=1, out=tmp_path / "validation", **options)
 
 
 def test_one_sample_alone_scores_as_in_a_batch_and_features_match_by_name(run):
@@ -82,16 +80,9 @@ def test_unsuitable_samples_are_an_error(run, change, message):
 @pytest.mark.parametrize("model", ["random_forest", "svm", "bayesian_network"])
 def test_clinical_prediction_with_categories_gaps_and_extra_columns(model, train):
     run = train(
-        markers(),
-        modality="clinical",
-        model=model,
-        selection="none",
-        resplits=1,
-        explain__network_bootstraps=1,
+        markers(), modality="clinical", model=model, selection="none", resplits=1, explain__network_bootstraps=1
     )
-    assert json.loads((run.path / "model" / "model.json").read_text())["stores_participant_rows"] == (
-        model == "svm"
-    )
+    assert json.loads((run.path / "model" / "model.json").read_text())["stores_participant_rows"] == (model == "svm")
     new = markers(12, seed=1).drop(columns="label").assign(comment=["1", "two"] * 6)
     new.loc[0, "town"] = "Lima"
     scored = staging.predict(run, new)
@@ -131,20 +122,14 @@ def test_another_platform_and_scale_with_people_in_both(mode, validate):
         "mode": mode,
         "trained_on": "a table in memory",
     }
-    assert found.table("excluded")["sample_id"].tolist() == [
-        "renamed s0x000",
-        "renamed s0x001",
-        "renamed s0x002",
-    ]
+    assert found.table("excluded")["sample_id"].tolist() == ["renamed s0x000", "renamed s0x001", "renamed s0x002"]
     assert len(found.predictions) == 90
     assert found.metrics["auc"]["macro"]["mean"] > 0.85
 
 
 def test_a_cohort_that_lacks_a_class_gets_the_same_report(run, tmp_path):
     table, samples = expression(seed=1)
-    found = staging.validate(
-        run, table, samples, data__classes=["CN", "AD"], workers=1, out=tmp_path / "validation"
-    )
+    found = staging.validate(run, table, samples, data__classes=["CN", "AD"], workers=1, out=tmp_path / "validation")
     assert found.metrics["auc"]["AD_vs_CN"]["mean"] > 0.95
     assert found.metrics["auc"]["MCI"]["mean"] is None
     assert "external cohort" in (found.path / "report.html").read_text()
@@ -160,8 +145,6 @@ def test_runs_of_every_released_format_still_open(version, tmp_path):
     stored = Path(shutil.unpack_archive(STORED / version, tmp_path) or tmp_path)
     expected = pd.read_csv(stored / "expected.csv")
     for name, rows in expected.groupby("run"):
-        np.testing.assert_allclose(
-            staging.predict(stored / name, markers(6, seed=1))["p_AD"], rows["p_AD"], atol=1e-6
-        )
+        np.testing.assert_allclose(staging.predict(stored / name, markers(6, seed=1))["p_AD"], rows["p_AD"], atol=1e-6)
     assert staging.explain_sample(stored / "mlp", "m0x000")["contributions"]["feature"][0] == "strong"
     assert staging.redraw(stored / "mlp").is_file()

@@ -37,9 +37,7 @@ def test_batch_and_covariates_match_a_regression_and_an_unseen_batch_is_pooled()
     transform, _ = fitted(cohort := cohort_of(table, samples, preprocess__remove=["age"]))
     design = np.column_stack([samples["batch"].map({"a": 1, "b": 0, "c": 0.5}), samples["age"]])
     residuals = table.to_numpy() - LinearRegression().fit(design[TRAIN], table.iloc[TRAIN]).predict(design)
-    np.testing.assert_allclose(
-        transform.apply(cohort, TEST), residuals[TEST] / residuals[TRAIN].std(axis=0), atol=1e-3
-    )
+    np.testing.assert_allclose(transform.apply(cohort, TEST), residuals[TEST] / residuals[TRAIN].std(axis=0), atol=1e-3)
     assert transform.nuisance.unseen_batch(cohort.samples).sum() == 10
 
 
@@ -47,9 +45,11 @@ def test_categories_become_indicators_of_the_training_levels():
     table = markers(90)
     table.loc[89, "town"] = "Lima"
     transform, x = fitted(cohort_of(table, modality="clinical"))
-    assert [
-        owner for owner, discrete in zip(transform.owners, transform.discrete, strict=True) if discrete
-    ] == ["sex", "town", "town"]
+    assert [owner for owner, discrete in zip(transform.owners, transform.discrete, strict=True) if discrete] == [
+        "sex",
+        "town",
+        "town",
+    ]
     assert "town=Lima" not in transform.inputs
     assert np.isfinite(x).all()
 

@@ -63,9 +63,10 @@ def test_the_page_in_a_browser(awkward, monkeypatch):
                 f"return [...document.querySelectorAll('#gene-table tbody tr:not([hidden])')].map(r => r.cells[{number}].textContent)"
             )
 
-        assert browser.execute_script(
-            "return [window.ran, performance.getEntriesByType('resource').length]"
-        ) == [None, 0]
+        assert browser.execute_script("return [window.ran, performance.getEntriesByType('resource').length]") == [
+            None,
+            0,
+        ]
         assert browser.execute_script(
             "return document.images.length > 7 && [...document.images].every(i => i.naturalWidth > 0)"
         )
@@ -87,9 +88,7 @@ def test_the_report_is_redrawn_from_the_folder_alone(simulated_run, tmp_path):
     assert page == (simulated_run.path / "report.html").read_text()
     assert "Simulated data" in page and "INFLATED" in page
     assert "4 stratified resplits, each holding out 35% of people" in page
-    assert {path.stem for path in moved.glob("figures/*.png")} == {
-        path.stem for path in moved.glob("figures/*.svg")
-    }
+    assert {path.stem for path in moved.glob("figures/*.png")} == {path.stem for path in moved.glob("figures/*.svg")}
 
 
 def test_an_export_holds_no_sample_id_and_no_individuals_values(simulated_run, awkward, tmp_path):
@@ -97,17 +96,11 @@ def test_an_export_holds_no_sample_id_and_no_individuals_values(simulated_run, a
         folder = staging.share(run, tmp_path / run.record["source"]).parent
         text = "".join(path.read_text() for path in folder.rglob("*.*") if path.suffix != ".png")
         text += "".join(base64.b64decode(image).decode() for image in re.findall(r'base64,([^"]+)"', text))
-        assert not [
-            name
-            for name in run.table("cohort")["sample_id"]
-            if name in text and name not in (SCRIPT, FORMULA)
-        ]
+        assert not [name for name in run.table("cohort")["sample_id"] if name in text and name not in (SCRIPT, FORMULA)]
         assert not {"lime", "shap_summary", "predictions", "cell_scores", "cohort"} & {
             path.stem for path in folder.rglob("*")
         }
-        assert not any(
-            {"sample_id", "subject_id"} & set(storage.read_csv(path)) for path in folder.rglob("*.csv")
-        )
+        assert not any({"sample_id", "subject_id"} & set(storage.read_csv(path)) for path in folder.rglob("*.csv"))
         assert (folder / "genes" / "ad_risk.txt").read_text()
     assert "pairs of samples are duplicates" in text and f"&lt;/script&gt; = {FORMULA}" not in text
 
@@ -123,7 +116,5 @@ def test_one_sample_is_explained_as_the_run_explained_it(simulated_run):
     )
     assert found["local_fit"] == pytest.approx(example["local_fit"], abs=1e-4)
     assert found["agreement"] > 0.5
-    never_held_out = set(simulated_run.table("cohort")["sample_id"]) - set(
-        simulated_run.predictions["sample_id"]
-    )
+    never_held_out = set(simulated_run.table("cohort")["sample_id"]) - set(simulated_run.predictions["sample_id"])
     assert not staging.explain_sample(simulated_run, min(never_held_out))["held_out"]

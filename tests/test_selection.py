@@ -22,10 +22,7 @@ def test_sfbs_chooses_mlxtends_subset_at_every_size(count, penalty, seed):
     rng = np.random.default_rng(seed)
     y = np.arange(47) % 3
     x = (rng.normal(size=(47, count)) + 0.4 * y[:, None]) @ rng.normal(size=(count, count))
-    targets, folds = (
-        class_targets(y) if penalty else y[:, None].astype(float),
-        fold_indices(np.arange(47) % 4),
-    )
+    targets, folds = (class_targets(y) if penalty else y[:, None].astype(float), fold_indices(np.arange(47) % 4))
     ours = closed_form_sfbs(x, targets, folds, penalty)
     theirs = mlxtend_sfbs(x, targets, folds, Ridge(penalty) if penalty else LinearRegression(), MSE)
     np.testing.assert_array_equal(ours.subsets, theirs.subsets)
@@ -49,9 +46,7 @@ def test_sfbs_does_not_drift_with_copies_constants_or_too_few_rows(rows, count):
     folds = fold_indices(np.arange(rows) % 5)
     path = closed_form_sfbs(x, y, folds)
     for size in (1, 5, 20):
-        expected = cross_val_score(
-            LinearRegression(), x[:, path.subsets[size - 1]], y, cv=folds, scoring=MSE
-        ).mean()
+        expected = cross_val_score(LinearRegression(), x[:, path.subsets[size - 1]], y, cv=folds, scoring=MSE).mean()
         assert path.scores[size - 1] == pytest.approx(expected, rel=1e-4)
 
 
@@ -64,11 +59,7 @@ def test_f_statistics_match_scikit_learn_with_each_fold_left_out():
 def test_ridge_elimination_matches_scikit_learn():
     rows = training(40, 64, classes=2)
     targets = class_targets(rows.y)
-    expected = (
-        RFE(Ridge(40.0), n_features_to_select=32, step=32)
-        .fit(rows.x, targets[:, 1])
-        .get_support(indices=True)
-    )
+    expected = RFE(Ridge(40.0), n_features_to_select=32, step=32).fit(rows.x, targets[:, 1]).get_support(indices=True)
     assert sorted(ridge_elimination(rows.x, targets, 1.0, [32])[0]) == list(expected)
 
 
@@ -91,9 +82,7 @@ def test_every_method_finds_the_signal_within_its_limit(options):
 
 def test_a_shortlist_is_not_padded_with_zero_gain():
     rows = training(60, 350)
-    panel = choose_panel(
-        rows.x, rows.y, np.arange(60) % 5, Selection(rankers=["xgboost"], trees={"rounds": 2}), 0
-    )
+    panel = choose_panel(rows.x, rows.y, np.arange(60) % 5, Selection(rankers=["xgboost"], trees={"rounds": 2}), 0)
     assert panel.survivors["shortlist"] == (panel.gain > 0).sum() < 300
 
 

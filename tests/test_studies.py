@@ -38,8 +38,7 @@ def test_the_run_folder_has_the_promised_files_and_its_metrics_follow_from_its_p
 def test_clinical_staging_also_scores_without_the_defining_scores(train):
     run = train(**SMALL, modality="clinical", resplits=2)
     assert (
-        run.metrics["variants"]["without_defining_scores"]["auc"]["macro"]["mean"]
-        < run.metrics["auc"]["macro"]["mean"]
+        run.metrics["variants"]["without_defining_scores"]["auc"]["macro"]["mean"] < run.metrics["auc"]["macro"]["mean"]
     )
     assert not {"MMSE", "CDRSB", "LDELTOTAL", "mPACCdigit"} & set(
         run.table("arms/without_defining_scores/panels")["feature"]
@@ -58,9 +57,7 @@ def test_the_ridge_baseline_on_wide_data_is_logistic_regression_on_all_features(
     values = (values - values[split.train].mean(axis=0)) / values[split.train].std(axis=0)
     ours = LogisticRegression(C=0.01).fit(module.training().x, module.y).predict_proba(module.held_out())
     np.testing.assert_allclose(
-        ours,
-        LogisticRegression(C=0.01).fit(values[split.train], module.y).predict_proba(values[split.test]),
-        atol=2e-3,
+        ours, LogisticRegression(C=0.01).fit(values[split.train], module.y).predict_proba(values[split.test]), atol=2e-3
     )
 
 
@@ -113,20 +110,10 @@ def test_a_grid_finds_the_group_that_matters(train):
             18,
             "importance",
         ),
-        (
-            "kim",
-            {"resplits": 1, "split__folds": 2, "compare__models": ["gradient_boosting"]},
-            6,
-            "partial_dependence",
-        ),
+        ("kim", {"resplits": 1, "split__folds": 2, "compare__models": ["gradient_boosting"]}, 6, "partial_dependence"),
         (
             "liu",
-            {
-                "resplits": 1,
-                "split__folds": 2,
-                "compare__models": ["lda", "som"],
-                "explain__network_bootstraps": 3,
-            },
+            {"resplits": 1, "split__folds": 2, "compare__models": ["lda", "som"], "explain__network_bootstraps": 3},
             4,
             "network",
         ),
@@ -142,19 +129,15 @@ def test_recipes(recipe, options, cells, figure, tmp_path):
 
 def test_conversion_risks_allow_for_censoring(train):
     run = train(
-        **SMALL,
-        modality="clinical",
-        task="conversion",
-        model="logistic",
-        task__horizons=[2],
-        learning_curve=True,
+        **SMALL, modality="clinical", task="conversion", model="logistic", task__horizons=[2], learning_curve=True
     )
     people = run.table("cohort")
     converted = people["label"] == "converter"
-    assert run.predictions["p_converter"].mean() == pytest.approx(
-        np.average(converted, weights=people["weight"]), abs=0.03
+    risk = np.average(
+        run.predictions["p_converter"], weights=people.set_index("sample_id")["weight"][run.predictions["sample_id"]]
     )
-    assert run.predictions["p_converter"].mean() < converted.mean()
+    assert risk == pytest.approx(np.average(converted, weights=people["weight"]), abs=0.02)
+    assert risk < converted.mean() - 0.03
     assert run.table("excluded")["reason"].str.startswith("censored").sum() == run.record["censored"] > 0
     assert [arm["role"] for arm in run.record["arms"]][-4:] == ["horizon", "learning", "learning", "learning"]
 
@@ -162,25 +145,18 @@ def test_conversion_risks_allow_for_censoring(train):
 @pytest.mark.parametrize("scheme", ["leave_two_out", "leave_batch_out"])
 def test_small_folds_are_pooled(scheme, train):
     run = train(
-        markers(40).assign(batch=np.repeat(list("abcd"), 10)),
-        modality="clinical",
-        model="lda",
-        split__scheme=scheme,
+        markers(40).assign(batch=np.repeat(list("abcd"), 10)), modality="clinical", model="lda", split__scheme=scheme
     )
     table, auc = run.predictions, run.metrics["auc"]["macro"]
     assert len(table) == 40
     assert auc["low"] < auc["mean"] == pytest.approx(roc_auc_score(table["label"] == "AD", table["p_AD"]))
-    assert any("not seen in training" in note for note in run.record["notes"]) == (
-        scheme == "leave_batch_out"
-    )
+    assert any("not seen in training" in note for note in run.record["notes"]) == (scheme == "leave_batch_out")
 
 
 def test_permutations_shuffle_people_within_batches():
     table, samples = expression(96, 12)
     samples = samples.assign(
-        subject_id=np.arange(96) // 2,
-        label=np.repeat(np.resize(["CN", "CN", "AD"], 48), 2),
-        batch=np.arange(96) // 20,
+        subject_id=np.arange(96) // 2, label=np.repeat(np.resize(["CN", "CN", "AD"], 48), 2), batch=np.arange(96) // 20
     )
     cohort = cohort_of(table, samples)
     shuffled = study_arms(cohort, [], from_options({"permutations": 1}))[-1].cohort.samples

@@ -31,9 +31,7 @@ TEXT_FORMS = {
     "R row names": lambda table: table.set_index(table.columns[0]).to_csv(index_label=False).encode(),
     "R row numbers": lambda table: table.to_csv().encode(),
     "gzip": lambda table: gzip.compress(table.to_csv(index=False).encode()),
-    "row of totals": lambda table: (
-        table.to_csv(index=False) + "Total" + ",5" * (table.shape[1] - 1)
-    ).encode(),
+    "row of totals": lambda table: (table.to_csv(index=False) + "Total" + ",5" * (table.shape[1] - 1)).encode(),
 }
 
 
@@ -49,9 +47,7 @@ def assert_same(found, expected):
 def test_a_clinical_table_reads_the_same_in_any_form(form, tmp_path):
     table = markers(40)
     (path := tmp_path / "table.csv").write_bytes(TEXT_FORMS[form](table))
-    assert_same(
-        cohort_of(modality="clinical", data="table", data__path=path), cohort_of(table, modality="clinical")
-    )
+    assert_same(cohort_of(modality="clinical", data="table", data__path=path), cohort_of(table, modality="clinical"))
 
 
 @pytest.mark.parametrize("across", [False, True])
@@ -92,9 +88,7 @@ def test_any_matrix_survives_being_saved(rows, columns, separator, digits, seed,
     rng = np.random.default_rng(seed)
     values = (rng.normal(size=(rows, columns)) * 10.0 ** rng.integers(-1, 4)).round(digits)
     values[1:][rng.random((rows - 1, columns)) < 0.1] = np.nan
-    table = pd.DataFrame(
-        values, [f"0{row}" for row in range(rows)], [f"g{column}" for column in range(columns)]
-    )
+    table = pd.DataFrame(values, [f"0{row}" for row in range(rows)], [f"g{column}" for column in range(columns)])
     table.to_csv(path := tmp_path / "X.txt", sep=separator, decimal="," if separator == ";" else ".")
     matrix = read_matrix(File(path))
     np.testing.assert_array_equal(matrix.values, values.astype(np.float32))
@@ -150,11 +144,7 @@ def test_censored_values_keep_their_limit():
         (lambda t: t.assign(label=["rare", *t["label"][1:]]), {}, "too small: 'rare' has 1"),
         (lambda t: t.assign(code=(t["label"] == "AD") * 3), {}, "'code' is a copy of the label"),
         (lambda t: t.assign(finer=t["label"] + t["sex"]), {}, "'finer' is a copy of the label"),
-        (
-            lambda t: t.assign(barcode=t["sample_id"] + "b"),
-            {},
-            "'barcode' is different for nearly every sample",
-        ),
+        (lambda t: t.assign(barcode=t["sample_id"] + "b"), {}, "'barcode' is different for nearly every sample"),
         (lambda t: t.assign(order=range(len(t))), {}, "'order' is different for nearly every sample"),
         (lambda t: t, {"modality__markers": ["strnog"]}, "Did you mean 'strong'"),
         (lambda t: t, {"modality__markers": ["label"]}, "tells the outcome"),
@@ -205,10 +195,7 @@ def test_a_decompression_bomb_is_refused(tmp_path):
     ],
 )
 def test_dates_in_any_spelling(cells):
-    assert dates(pd.Series(cells), "file").tolist() == [
-        pd.Timestamp("2012-03-25"),
-        pd.Timestamp("2012-04-02"),
-    ]
+    assert dates(pd.Series(cells), "file").tolist() == [pd.Timestamp("2012-03-25"), pd.Timestamp("2012-04-02")]
 
 
 def test_day_and_month_are_never_guessed():

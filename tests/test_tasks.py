@@ -69,9 +69,7 @@ def test_an_event_and_its_time():
             "agedem": [73, 73.5, 72, 69, 80, 80],
         }
     )
-    verdicts, found = outcome(
-        sheet, task="conversion", data__time="age", data__event="dem", data__event_time="agedem"
-    )
+    verdicts, found = outcome(sheet, task="conversion", data__time="age", data__event="dem", data__event_time="agedem")
     assert verdicts.tolist()[:5] == [
         "converter",
         "stable",
@@ -83,12 +81,8 @@ def test_an_event_and_its_time():
 
 
 def test_the_at_risk_subgroup():
-    sheet = pd.DataFrame(
-        {"AV45": [1.111, 1.11, 1.2, np.nan], "MMSE": [27, 27, 28, 20], "event": 1, "when": 1.0}
-    )
-    verdicts, _ = outcome(
-        sheet, task="conversion", task__at_risk=True, data__event="event", data__event_time="when"
-    )
+    sheet = pd.DataFrame({"AV45": [1.111, 1.11, 1.2, np.nan], "MMSE": [27, 27, 28, 20], "event": 1, "when": 1.0})
+    verdicts, _ = outcome(sheet, task="conversion", task__at_risk=True, data__event="event", data__event_time="when")
     assert (verdicts == "converter").tolist() == [True, False, False, False]
 
 

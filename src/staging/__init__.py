@@ -6,17 +6,7 @@ from typing import TYPE_CHECKING, Any
 from staging.errors import InputError
 
 if TYPE_CHECKING:
-    from staging.api import (
-        compare,
-        explain_sample,
-        inspect,
-        open_run,
-        predict,
-        redraw,
-        share,
-        train,
-        validate,
-    )
+    from staging.api import compare, explain_sample, inspect, open_run, predict, redraw, share, train, validate
     from staging.estimators import SFBS, EnsembleClassifier, PanelSelector
 
 __all__ = [

@@ -119,11 +119,7 @@ def validate(
     ):
         if value not in choices:
             raise InputError(f"Unknown choice {name}={value}. {suggest(value, choices)}")
-    trained, given, progress = (
-        open_run(run),
-        from_options(_data_options(options, table, "validate")),
-        Progress(),
-    )
+    trained, given, progress = (open_run(run), from_options(_data_options(options, table, "validate")), Progress())
     if "external" in trained.record:
         raise InputError(f"{trained.path} is itself a validation. Name the run that was trained.")
     own = trained.settings
@@ -141,9 +137,7 @@ def validate(
     cohort = None
     if mode == "refit":
         if not training and not trained.record["checksums"]:
-            raise InputError(
-                "The run was trained on tables in memory. Pass them as training=(table, samples)."
-            )
+            raise InputError("The run was trained on tables in memory. Pass them as training=(table, samples).")
         cohort = _inspected(own, *(training or (None, None))).cohort
         if not trained.record["data"].endswith(cohort.fingerprint):
             raise InputError(f"The training data of {trained.path} has changed since that run.")
@@ -214,8 +208,7 @@ def _inspected(settings: Settings, table: Any, samples: Any) -> "Inspection":
 
     inspection = checks.inspect(cohort, settings)
     counts = ", ".join(
-        f"{count:,} {name}"
-        for name, count in cohort.samples["label"].value_counts()[list(cohort.classes)].items()
+        f"{count:,} {name}" for name, count in cohort.samples["label"].value_counts()[list(cohort.classes)].items()
     )
     left_out = len(cohort.excluded) + len(cohort.y) - len(cohort.labelled)
     log.info(
@@ -228,7 +221,5 @@ def _inspected(settings: Settings, table: Any, samples: Any) -> "Inspection":
     for note in cohort.origin.notes:
         log.info(note)
     for finding in inspection.findings:
-        log.warning(
-            "Check: %s%s", finding.message, f" ({some(finding.samples, 4)})" if finding.samples else ""
-        )
+        log.warning("Check: %s%s", finding.message, f" ({some(finding.samples, 4)})" if finding.samples else "")
     return inspection

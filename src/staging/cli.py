@@ -48,17 +48,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not words or {"-h", "--help"} & set(words) or words == ["help"]:
         print(
             HELP.format(
-                choices="\n".join(
-                    f"  {group + '=':12}{' '.join(config.choices(group))}" for group in config.GROUPS
-                )
+                choices="\n".join(f"  {group + '=':12}{' '.join(config.choices(group))}" for group in config.GROUPS)
             )
         )
         return 0
     words = (
-        "\0".join(words)
-        .replace("--config-dir\0", "config_dir=")
-        .replace("--config-dir=", "config_dir=")
-        .split("\0")
+        "\0".join(words).replace("--config-dir\0", "config_dir=").replace("--config-dir=", "config_dir=").split("\0")
     )
     # Collecting among the libraries' million long-lived objects costs seconds at import and again at exit.
     gc.set_threshold(200_000)
@@ -76,14 +71,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("Interrupted. The same command with the same out= resumes.", 130)
     except MemoryError:
         return _fail(
-            "Out of memory. Use fewer workers or a larger machine; the same command with the same out= resumes.",
-            1,
+            "Out of memory. Use fewer workers or a larger machine; the same command with the same out= resumes.", 1
         )
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        return _fail(
-            f"{error}." + " Free some disk space; the same command with the same out= resumes." * full, 1
-        )
+        return _fail(f"{error}." + " Free some disk space; the same command with the same out= resumes." * full, 1)
     finally:
         logger.removeHandler(handler)
     return 0
@@ -100,17 +92,13 @@ def _flag(words: list[str], *names: str) -> bool:
     return bool(found)
 
 
-def _take(
-    words: list[str], *required: str, optional: Sequence[str] = (), others: bool = False
-) -> dict[str, Any]:
+def _take(words: list[str], *required: str, optional: Sequence[str] = (), others: bool = False) -> dict[str, Any]:
     """A command's own options as text, and with `others` the rest as parsed options."""
     pairs = [(word, *word.partition("=")[::2]) for word in words]
     own = {key: config.unquote(value) for _, key, value in pairs if key in (*required, *optional)}
     rest = config.parse_words([word for word, key, _ in pairs if key not in own])
     if rest and not others:
-        raise InputError(
-            f"Unknown option '{next(iter(rest))}'. {suggest(next(iter(rest)), (*required, *optional))}"
-        )
+        raise InputError(f"Unknown option '{next(iter(rest))}'. {suggest(next(iter(rest)), (*required, *optional))}")
     if absent := [name for name in required if name not in own]:
         raise InputError(f"This command needs {absent[0]}=. See 'staging --help'.")
     return own | rest
@@ -144,18 +132,12 @@ def _predict(words: list[str]) -> None:
     from staging.storage import csv_text
 
     scored = staging.predict(**options)
-    print(
-        f"Scored {len(scored):,} samples into {options['out']}"
-        if options.get("out")
-        else csv_text(scored).rstrip()
-    )
+    print(f"Scored {len(scored):,} samples into {options['out']}" if options.get("out") else csv_text(scored).rstrip())
 
 
 def _validate(words: list[str]) -> None:
     options = _take(words, "run", optional=("mode", "harmonise"), others=True)
-    config.from_options(
-        {name: value for name, value in options.items() if name not in ("run", "mode", "harmonise")}
-    )
+    config.from_options({name: value for name, value in options.items() if name not in ("run", "mode", "harmonise")})
     from staging.report.terminal import print_summary
 
     print_summary(staging.validate(**options))
@@ -180,8 +162,7 @@ def _compare(words: list[str]) -> None:
 
     simulated = " (simulated data)" * staging.open_run(options["run"]).record["simulated"]
     print_table(
-        staging.compare(options["run"], options["other"]),
-        f"{options['run']} against {options['other']}{simulated}",
+        staging.compare(options["run"], options["other"]), f"{options['run']} against {options['other']}{simulated}"
     )
 
 
@@ -195,9 +176,7 @@ def _share(words: list[str]) -> None:
 
 def _fetch(words: list[str]) -> None:
     accessions = [word.upper() for word in words if "=" not in word]
-    platform = _take([word for word in words if "=" in word], optional=("data.platform",)).get(
-        "data.platform"
-    )
+    platform = _take([word for word in words if "=" in word], optional=("data.platform",)).get("data.platform")
     from staging.sources.geo import fetch
 
     for accession in accessions or [""]:

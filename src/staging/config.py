@@ -27,14 +27,7 @@ _PATHS = (
 )
 _COLUMNS = ("label", "id", "subject", "batch", "site", "time", "event", "event_time")
 # Taken as typed, because Hydra's grammar rejects spaces, commas, brackets and accents.
-_VERBATIM = (
-    *_PATHS,
-    *(f"data.{name}" for name in _COLUMNS),
-    "data.where",
-    "data.tissue",
-    "scheduler",
-    "config_dir",
-)
+_VERBATIM = (*_PATHS, *(f"data.{name}" for name in _COLUMNS), "data.where", "data.tissue", "scheduler", "config_dir")
 _NAME_LISTS = (
     *("data.classes", "data.covariates", "data.exclude", "data.categorical", "data.missing"),
     *("modality.markers", "selection.features", "preprocess.remove"),
@@ -170,6 +163,4 @@ def _override(key: str, text: str) -> Any:
     try:
         return OverridesParser.create().parse_override(f"option={text}")
     except HydraException:
-        raise InputError(
-            f"Cannot read {key}={text}. Quote text inside it, as in \"{key}=['a b','c']\"."
-        ) from None
+        raise InputError(f"Cannot read {key}={text}. Quote text inside it, as in \"{key}=['a b','c']\".") from None

@@ -73,9 +73,7 @@ def read_json(path: Path) -> Any:
 
 def as_text(cell: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would take for a formula."""
-    return (
-        f"'{cell}" if isinstance(cell, str) and cell[:1] in "'=+-@\t\r" and re.match(_FORMULA, cell) else cell
-    )
+    return f"'{cell}" if isinstance(cell, str) and cell[:1] in "'=+-@\t\r" and re.match(_FORMULA, cell) else cell
 
 
 def _from_text(cell: Any) -> Any:
@@ -91,9 +89,7 @@ def write_lines(path: Path, rows: Iterable[Iterable[str]]) -> None:
 def csv_text(table: pd.DataFrame, digits: int | None = None) -> str:
     """A table as CSV that is safe to open in a spreadsheet, with numbers cut to some significant `digits`."""
     text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
-    safe = table.assign(**{name: table[name].astype(object).map(as_text) for name in text}).rename(
-        columns=as_text
-    )
+    safe = table.assign(**{name: table[name].astype(object).map(as_text) for name in text}).rename(columns=as_text)
     return str(safe.to_csv(index=False, lineterminator="\n", float_format=digits and f"%.{digits}g"))
 
 
@@ -104,28 +100,13 @@ def write_csv(path: Path, table: pd.DataFrame, digits: int | None = None) -> Non
 
 _TEXT_COLUMNS = (
     *("sample_id", "subject_id", "label", "predicted", "feature", "symbol", "entrez", "class", "level"),
-    *(
-        "batch",
-        "site",
-        "from",
-        "to",
-        "arm",
-        "group",
-        "marker",
-        "input",
-        "stand_ins",
-        "split",
-        "variable",
-        "markers",
-    ),
+    *("batch", "site", "from", "to", "arm", "group", "marker", "input", "stand_ins", "split", "variable", "markers"),
 )
 
 
 def read_csv(path: Path) -> pd.DataFrame:
     """Read back a table of `write_csv`, keeping ids and labels as text."""
-    table = pd.read_csv(
-        path, dtype=dict.fromkeys(_TEXT_COLUMNS, object), keep_default_na=False, na_values=[""]
-    )
+    table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT_COLUMNS, object), keep_default_na=False, na_values=[""])
     for name in table:
         if not pd.api.types.is_numeric_dtype(table[name]):
             table[name] = table[name].astype(object).map(_from_text).astype(object)

@@ -28,9 +28,7 @@ def members(name: str, group: Group, available: Collection[str], notes: list[str
     found = {pattern: matching(available, pattern) for pattern in group.markers}
     absent = [pattern for pattern, names in found.items() if not names]
     if absent and (not group.optional or len(absent) == len(found)):
-        raise InputError(
-            f"'{name}' needs {some(absent)}, which the data lacks. {suggest(absent[0], available)}"
-        )
+        raise InputError(f"'{name}' needs {some(absent)}, which the data lacks. {suggest(absent[0], available)}")
     if absent and notes is not None:
         notes.append(f"Dropped from {name}, because the data lacks them: {some(absent, 30)}.")
     return sorted({marker for names in found.values() for marker in names})

@@ -11,16 +11,7 @@ from staging.files.cells import categories, text_cells, try_numbers, typed
 from staging.files.names import find, plain, require
 from staging.settings import Data, Settings
 
-SAMPLE_IDS = (
-    "sample_id",
-    "geo_accession",
-    "sample_geo_accession",
-    "sample",
-    "sample_name",
-    "id",
-    "",
-    "Unnamed: 0",
-)
+SAMPLE_IDS = ("sample_id", "geo_accession", "sample_geo_accession", "sample", "sample_name", "id", "", "Unnamed: 0")
 USUAL_NAMES = {
     "subject_id": (
         *("subject_id", "PTID", "subject", "patient_id", "participant_id", "person_id", "donor_id"),
@@ -40,9 +31,7 @@ USUAL_NAMES = {
 _NUMERIC = ("age", "education", "rin")
 _RESERVED = (*USUAL_NAMES, "label", "label_source", "time", "event", "free", "person", "sample_id", "score")
 _NEVER_FEATURES = ("subject_id", "batch", "site", "rin", "phase")
-_BOOKKEEPING = (
-    r"unnamed0|(sample|subject|patient|participant|image|record)?u?id|rid|ptid|viscode2?|origprot|dx(bl)?"
-)
+_BOOKKEEPING = r"unnamed0|(sample|subject|patient|participant|image|record)?u?id|rid|ptid|viscode2?|origprot|dx(bl)?"
 
 
 @dataclass(frozen=True)
@@ -65,10 +54,7 @@ class Roles:
         columns = {role: name for role, name in found.items() if name is not None}
         role_of = {name: role for role, name in columns.items()}
         covariates = {}
-        for option, names in (
-            ("data.covariates", data.covariates),
-            ("preprocess.remove", settings.preprocess.remove),
-        ):
+        for option, names in (("data.covariates", data.covariates), ("preprocess.remove", settings.preprocess.remove)):
             for name in names:
                 column = columns.get(name) or require(sheet, name, option)
                 if column == label or plain(column) == "label":
@@ -89,22 +75,16 @@ class Roles:
             elif role == "apoe4":
                 samples[role] = _apoe4_count(column)
             elif role in _NUMERIC:
-                samples[role], stray = try_numbers(
-                    text_cells(column).str.rstrip("+ yearsYEARS"), data.missing
-                )
+                samples[role], stray = try_numbers(text_cells(column).str.rstrip("+ yearsYEARS"), data.missing)
                 if len(stray):
-                    notes.append(
-                        f"{len(stray)} cells of column '{name}' are not numbers, and count as unknown."
-                    )
+                    notes.append(f"{len(stray)} cells of column '{name}' are not numbers, and count as unknown.")
             elif role in USUAL_NAMES or find(data.categorical, name):
                 samples[role] = categories(column, data.missing)
             else:
                 samples[role] = typed(column, data.missing)
         own_id = pd.Series(sheet.index, sheet.index, dtype=object)
         subject = samples.pop("subject_id") if "subject_id" in samples else own_id
-        samples = samples.loc[
-            :, [samples[name].notna().any() or name in self.covariates.values() for name in samples]
-        ]
+        samples = samples.loc[:, [samples[name].notna().any() or name in self.covariates.values() for name in samples]]
         samples.insert(0, "subject_id", subject.where(subject.notna(), own_id))
         return samples
 
@@ -132,9 +112,7 @@ def label_column(sheet: pd.DataFrame, named: str | None) -> str:
     few = [name for name in sheet if 1 < sheet[name].nunique() <= 12] or list(sheet)
     listing = "".join(f"\n  {name}: {some(sheet[name].dropna().unique(), 6)}" for name in few[:25])
     problem = f"The label column '{named}' is absent" if named else "The label is not evident"
-    raise InputError(
-        f"{problem}. Name it with data.label, or give a sheet with data.samples. There are:{listing}"
-    )
+    raise InputError(f"{problem}. Name it with data.label, or give a sheet with data.samples. There are:{listing}")
 
 
 def _sex(column: pd.Series) -> pd.Series:
@@ -143,9 +121,7 @@ def _sex(column: pd.Series) -> pd.Series:
     if name in ("male", "female"):
         other = "female" if name == "male" else "male"
         spelling |= {"1": name, "true": name, "yes": name, "0": other, "false": other, "no": other}
-    return categories(column).map(
-        lambda value: spelling.get(value.lower(), value.lower()), na_action="ignore"
-    )
+    return categories(column).map(lambda value: spelling.get(value.lower(), value.lower()), na_action="ignore")
 
 
 def _apoe4_count(column: pd.Series) -> pd.Series:

@@ -50,9 +50,7 @@ def annotate(columns: pd.DataFrame) -> pd.DataFrame:
     entrez = [_entrez_ids(cell) for cell in column(*ENTREZ_COLUMNS)]
     cleaned = [_clean(*probe) for probe in zip(symbols, entrez, column("description"), strict=True)]
     control = ids.str.match(_CONTROL).to_numpy(bool)
-    return pd.DataFrame(
-        {"symbol": cleaned, "entrez": entrez, "gene": True, "control": control}, columns.index
-    )
+    return pd.DataFrame({"symbol": cleaned, "entrez": entrez, "gene": True, "control": control}, columns.index)
 
 
 def genes_of(table: pd.DataFrame, column: str = "symbol") -> pd.Series:
@@ -64,10 +62,7 @@ def genes_of(table: pd.DataFrame, column: str = "symbol") -> pd.Series:
 def probes_of(table: pd.DataFrame, sets: dict[str, list[str]]) -> dict[str, list[str]]:
     """The probes of each set of symbols, whatever their case."""
     genes = genes_of(table).str.upper()
-    return {
-        name: genes.index[genes.isin([g.upper() for g in found])].unique().tolist()
-        for name, found in sets.items()
-    }
+    return {name: genes.index[genes.isin([g.upper() for g in found])].unique().tolist() for name, found in sets.items()}
 
 
 def read_gene_sets(path: str) -> dict[str, list[str]]:
@@ -77,9 +72,7 @@ def read_gene_sets(path: str) -> dict[str, list[str]]:
     for number, line in enumerate(text_lines(file), start=1):
         name, *cells = (cell.strip().strip('"') for cell in line.split("\t"))
         if name and not cells:
-            raise InputError(
-                f"{file.name}, line {number}: a GMT line is a name, a description and genes, with tabs."
-            )
+            raise InputError(f"{file.name}, line {number}: a GMT line is a name, a description and genes, with tabs.")
         if genes := [gene for gene in cells[1:] if gene]:
             sets.setdefault(name, []).extend(map(repair_date, genes))
     if not sets:
@@ -112,9 +105,7 @@ def _clean(cell: str, entrez: str, description: str) -> str:
     if cell.isalnum():
         return cell
     parts = (part.strip() for part in re.split(r"\|\||///", cell))
-    return JOINER.join(
-        dict.fromkeys(repair_date(part, entrez, description) for part in parts if part.strip("-"))
-    )
+    return JOINER.join(dict.fromkeys(repair_date(part, entrez, description) for part in parts if part.strip("-")))
 
 
 def _look_like_symbols(ids: Iterable[str]) -> bool:

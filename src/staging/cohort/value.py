@@ -109,9 +109,7 @@ class Features:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any value or name."""
-        return digest(
-            self.values, self.names.tolist(), self.gene_count, self.levels, self.reductions, self.also_raw
-        )
+        return digest(self.values, self.names.tolist(), self.gene_count, self.levels, self.reductions, self.also_raw)
 
     def positions(self, names: Collection[str]) -> Array:
         """The column of each name, or -1."""
@@ -130,9 +128,7 @@ class Features:
     def column(self, name: str) -> pd.Series:
         """One feature as numbers or as the names of its categories."""
         values = pd.Series(self.values[:, self.table.index.get_loc(name)], dtype=float)
-        return (
-            values.map(dict(enumerate(self.levels[name]))).astype(object) if name in self.levels else values
-        )
+        return values.map(dict(enumerate(self.levels[name]))).astype(object) if name in self.levels else values
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,11 +185,7 @@ class Cohort:
 
     def known(self, *columns: str) -> list[str]:
         """Those of some sample columns that are present and vary."""
-        return [
-            name
-            for name in dict.fromkeys(columns)
-            if name in self.samples and self.samples[name].nunique() > 1
-        ]
+        return [name for name in dict.fromkeys(columns) if name in self.samples and self.samples[name].nunique() > 1]
 
     def with_features(self, features: Features) -> "Cohort":
         """The same people with other features."""

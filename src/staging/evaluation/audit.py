@@ -83,10 +83,7 @@ def subgroup_scores(held: HeldOut, cohort: Cohort, weights: Array, seed: int) ->
             inside = (column == level).to_numpy() & (cohort.y >= 0)
             own = inside[held.rows]
             row = {"variable": name, "level": level, "samples": int(inside.sum())}
-            if (
-                own.any()
-                and np.bincount(cohort.y[inside], minlength=len(cohort.classes)).min() >= _LEAST_IN_SUBGROUP
-            ):
+            if own.any() and np.bincount(cohort.y[inside], minlength=len(cohort.classes)).min() >= _LEAST_IN_SUBGROUP:
                 aucs = macro_auc(cohort.y[held.rows[own]], held.probabilities[own], drawn[:, held.rows[own]])
                 row |= percentile_interval(aucs[0], aucs[1:])
             rows.append(row)
@@ -111,15 +108,13 @@ def cohort_table(cohort: Cohort, markers: Sequence[str] = ()) -> pd.DataFrame:
         groups = [column[y == code].dropna() for code in classes]
         if pd.api.types.is_numeric_dtype(column):
             cells = [
-                f"{_short(group.mean())} ({_short(group.std())})" if len(group) > 2 else "too few"
-                for group in groups
+                f"{_short(group.mean())} ({_short(group.std())})" if len(group) > 2 else "too few" for group in groups
             ]
             table.append([name, *cells, *test])
             continue
         for at, level in enumerate(sorted(column.dropna().unique())[:12]):
             cells = [
-                f"{(group == level).sum()} ({(group == level).sum() / max(len(group), 1):.0%})"
-                for group in groups
+                f"{(group == level).sum()} ({(group == level).sum() / max(len(group), 1):.0%})" for group in groups
             ]
             table.append([f"{name}: {level}", *cells, *(("", np.nan) if at else test)])
     return pd.DataFrame(table, columns=["variable", *cohort.classes, "test", "p"])

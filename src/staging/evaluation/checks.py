@@ -52,9 +52,7 @@ def inspect(cohort: Cohort, settings: Settings) -> Inspection:
     if len(pairs := pairs[cohort.people[pairs[:, 0]] != cohort.people[pairs[:, 1]]]):
         differing = int((cohort.y[pairs[:, 0]] != cohort.y[pairs[:, 1]]).sum())
         message = f"{len(pairs)} pairs of samples are duplicates or nearly so ({differing} with different labels). Each pair stays on one side of every split."
-        findings.append(
-            Finding("duplicates", message, [" = ".join(cohort.samples.index[pair]) for pair in pairs])
-        )
+        findings.append(Finding("duplicates", message, [" = ".join(cohort.samples.index[pair]) for pair in pairs]))
         cohort = replace(cohort, samples=cohort.samples.assign(person=merged_people(cohort.people, pairs)))
     findings += [*_confounding(cohort), *_missingness(cohort, *missing), *_small_classes(cohort)]
     if cohort.features.gene_count:
@@ -157,9 +155,7 @@ def _missingness(cohort: Cohort, by_sample: Array, by_feature: Array) -> Iterato
 def _small_classes(cohort: Cohort) -> Iterator[Finding]:
     for name, count in zip(cohort.classes, np.bincount(cohort.y[cohort.one_row_each]), strict=False):
         if count < _SMALL_CLASS:
-            yield Finding(
-                "small class", f"Class {name} has only {count} people, so its scores are very uncertain."
-            )
+            yield Finding("small class", f"Class {name} has only {count} people, so its scores are very uncertain.")
 
 
 def _outlying_arrays(cohort: Cohort, sketched: pd.DataFrame) -> Iterator[Finding]:

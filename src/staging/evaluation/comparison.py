@@ -24,9 +24,7 @@ class Cell:
     selection: str
 
 
-def grid_table(
-    cells: Mapping[Cell, Scores], positive: str | None, costs: Mapping[str, float]
-) -> pd.DataFrame:
+def grid_table(cells: Mapping[Cell, Scores], positive: str | None, costs: Mapping[str, float]) -> pd.DataFrame:
     """Each cell's scores. With two classes, PR AUC, sensitivity and specificity are those of the `positive` one."""
     names = {
         "auc": MACRO_AUC,
@@ -41,8 +39,7 @@ def grid_table(
         row: dict[str, object] = {"markers": cell.title, "model": cell.model, "selection": cell.selection}
         for column, name in names.items():
             row |= {
-                column if part == "mean" else f"{column}_{part}": value
-                for part, value in scores.estimate(name).items()
+                column if part == "mean" else f"{column}_{part}": value for part, value in scores.estimate(name).items()
             }
         rows.append(row | ({"cost": sum(costs.get(group, 0) for group in cell.groups)} if costs else {}))
     return pd.DataFrame(rows)
@@ -89,9 +86,7 @@ def mixed_effects(cells: Mapping[Cell, Scores]) -> pd.DataFrame:
     groups = list(dict.fromkeys(group for cell in cells for group in cell.groups))
     methods = pd.get_dummies([f"{cell.model} {cell.selection}" for cell in cells], dtype=float).to_numpy()
     design, kept = methods, []
-    for (
-        group
-    ) in groups:  # a group that is in every cell, or only ever beside another, has no effect of its own
+    for group in groups:  # a group that is in every cell, or only ever beside another, has no effect of its own
         wider = np.column_stack([design, [group in cell.groups for cell in cells]])
         if np.linalg.matrix_rank(wider) == wider.shape[1]:
             design, kept = wider, [*kept, group]
@@ -114,6 +109,4 @@ def rank_tests(importance: pd.Series, groups: Mapping[str, Sequence[str]]) -> pd
         ranks, count = rankdata(np.r_[found[first], found[second]]), len(found[first])
         higher = mannwhitneyu(found[first], found[second]).statistic / count / len(found[second])
         rows.append((first, second, ranks[:count].mean(), ranks[count:].mean(), higher))
-    return pd.DataFrame(
-        rows, columns=["group", "other", "mean_rank", "other_mean_rank", "share_ranked_higher"]
-    )
+    return pd.DataFrame(rows, columns=["group", "other", "mean_rank", "other_mean_rank", "share_ranked_higher"])

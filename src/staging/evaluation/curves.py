@@ -42,8 +42,7 @@ def reliability(positive: Array, probability: Array, weights: Array, bins: int) 
     """Mean prediction and observed share in bins of equal size."""
     parts = np.array_split(np.argsort(probability, kind="stable"), bins)
     predicted, observed = (
-        [np.average(values[part], weights=weights[part]) for part in parts]
-        for values in (probability, positive)
+        [np.average(values[part], weights=weights[part]) for part in parts] for values in (probability, positive)
     )
     return np.array(predicted), np.array(observed)
 

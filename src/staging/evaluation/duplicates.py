@@ -19,14 +19,10 @@ def sketch(cohort: Cohort, scale: Scale) -> pd.DataFrame:
     features, rows = cohort.features, np.arange(len(cohort.samples))
     factors = scale.row_factors(features, rows)
     chunks = column_chunks(len(rows), features.gene_count or len(features.names))
-    variances = [
-        mean_filled(scale.logged(features.values[:, chunk], factors)).var(axis=0) for chunk in chunks
-    ]
+    variances = [mean_filled(scale.logged(features.values[:, chunk], factors)).var(axis=0) for chunk in chunks]
     columns = np.sort(top(np.concatenate(variances), _SKETCH_FEATURES))
     return pd.DataFrame(
-        scale.logged(take(features.values, rows, columns), factors),
-        cohort.samples.index,
-        features.names[columns],
+        scale.logged(take(features.values, rows, columns), factors), cohort.samples.index, features.names[columns]
     )
 
 
@@ -43,8 +39,7 @@ def near_duplicates(values: Array) -> Array:
     """
     usable = np.flatnonzero(np.isnan(values).mean(axis=1) < 0.5)
     varied = sum(
-        len(np.unique(column[~np.isnan(column)])) > min(15, len(column) / 2)
-        for column in values.T[:_MANY_FEATURES]
+        len(np.unique(column[~np.isnan(column)])) > min(15, len(column) / 2) for column in values.T[:_MANY_FEATURES]
     )
     if varied < 4 or len(usable) <= _NEIGHBOUR:
         return np.empty((0, 2), dtype=int)

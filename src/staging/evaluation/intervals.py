@@ -105,12 +105,7 @@ def percentile_interval(mean: float, draws: Array) -> dict[str, float]:
 def _summary(values: Array, overlap: float, draws: Array | None) -> dict[str, float]:
     values = values[~np.isnan(values)]
     if len(values) < (2 if draws is None else 1):
-        return {
-            "mean": float(values[0]) if len(values) else np.nan,
-            "low": np.nan,
-            "high": np.nan,
-            "p": np.nan,
-        }
+        return {"mean": float(values[0]) if len(values) else np.nan, "low": np.nan, "high": np.nan, "p": np.nan}
     mean = float(values.mean())
     if draws is not None:
         error = max(float(np.nanstd(draws)), 1e-12)

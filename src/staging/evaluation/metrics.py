@@ -41,29 +41,19 @@ def all_metrics(
     """Each metric, for each row of `weights` (weightings, samples)."""
     count = len(classes)
     truth = one_hot(y, count)
-    roc, precision = zip(
-        *(areas(y == code, probabilities[:, code], weights) for code in range(count)), strict=True
-    )
+    roc, precision = zip(*(areas(y == code, probabilities[:, code], weights) for code in range(count)), strict=True)
     found: dict[Name, Array] = {MACRO_AUC: _mean(roc)}
     found["auc", "micro"] = areas(truth.ravel(), probabilities.ravel(), np.repeat(weights, count, axis=1))[0]
     found |= {("auc", name): area for name, area in zip(classes, roc, strict=True)}
     for low, high in combinations(range(count), 2):
         pair = (y == low) | (y == high)
-        share = probabilities[pair, high] / np.maximum(
-            probabilities[pair][:, [low, high]].sum(axis=1), 1e-300
-        )
-        found["auc", f"{classes[high]}_vs_{classes[low]}"] = areas(y[pair] == high, share, weights[:, pair])[
-            0
-        ]
+        share = probabilities[pair, high] / np.maximum(probabilities[pair][:, [low, high]].sum(axis=1), 1e-300)
+        found["auc", f"{classes[high]}_vs_{classes[low]}"] = areas(y[pair] == high, share, weights[:, pair])[0]
     found["pr_auc", "macro"] = _mean(precision)
     found |= {("pr_auc", name): area for name, area in zip(classes, precision, strict=True)}
 
     confusion = (weights @ one_hot(y * count + predicted, count**2)).reshape(-1, count, count)
-    right, actual, called = (
-        np.diagonal(confusion, axis1=1, axis2=2),
-        confusion.sum(axis=2),
-        confusion.sum(axis=1),
-    )
+    right, actual, called = (np.diagonal(confusion, axis1=1, axis2=2), confusion.sum(axis=2), confusion.sum(axis=1))
     total = weights.sum(axis=1)
     f1, sensitivity = _ratio(2 * right, actual + called), _ratio(right, actual)
     specificity = 1 - _ratio(called - right, total[:, None] - actual)

@@ -10,11 +10,7 @@ from staging.arrays import Array, one_hot
 
 def q_values(p: Array) -> Array:
     """Benjamini-Hochberg adjusted p values; an undefined test counts as p = 1."""
-    return (
-        stats.false_discovery_control(np.nan_to_num(np.asarray(p, dtype=float), nan=1))
-        if len(p)
-        else np.empty(0)
-    )
+    return stats.false_discovery_control(np.nan_to_num(np.asarray(p, dtype=float), nan=1)) if len(p) else np.empty(0)
 
 
 def differs_by_class(column: pd.Series, y: Array) -> tuple[str, float]:
@@ -24,9 +20,7 @@ def differs_by_class(column: pd.Series, y: Array) -> tuple[str, float]:
     if column.nunique() < 2 or y.max() < 1:
         return "", np.nan
     if not pd.api.types.is_numeric_dtype(column):
-        return "chi-square", float(
-            stats.chi2_contingency(pd.crosstab(column.to_numpy(), y), correction=False).pvalue
-        )
+        return "chi-square", float(stats.chi2_contingency(pd.crosstab(column.to_numpy(), y), correction=False).pvalue)
     test = Regression(np.ones((len(y), 1)), one_hot(y, y.max() + 1)[:, 1:])
     return "t test" if y.max() == 1 else "ANOVA", float(test.fit(column.to_numpy(float)[:, None])["p"][0])
 
@@ -36,9 +30,7 @@ def nogueira_stability(times_selected: Array, resplits: int, candidates: int) ->
     share, density = times_selected / resplits, times_selected.sum() / resplits / candidates
     if resplits < 2 or not 0 < density < 1:
         return np.nan
-    return float(
-        1 - resplits / (resplits - 1) * (share * (1 - share)).sum() / candidates / (density * (1 - density))
-    )
+    return float(1 - resplits / (resplits - 1) * (share * (1 - share)).sum() / candidates / (density * (1 - density)))
 
 
 def orthonormal(design: Array) -> Array:

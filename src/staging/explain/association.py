@@ -24,9 +24,7 @@ class Association:
     def __init__(self, cohort: Cohort, scale_kind: str = "auto") -> None:
         self.cohort, self.rows = cohort, cohort.one_row_each
         self.y = cohort.y[self.rows]
-        self.adjusted_for = cohort.known(
-            "age", "sex", "batch", "rin", *cohort.covariates, *cohort.removed.values()
-        )
+        self.adjusted_for = cohort.known("age", "sex", "batch", "rin", *cohort.covariates, *cohort.removed.values())
         samples = cohort.samples.iloc[self.rows]
         self.design = Nuisance.fit(samples, self.adjusted_for, least=1).design(samples)
         self.scale = Scale.fit(cohort.features, self.rows, scale_kind)
@@ -39,9 +37,7 @@ class Association:
     def statistics(self, cells: pd.DataFrame | None = None) -> pd.DataFrame:
         """`p` and `q` of every probe; with ordered classes also `t`, `correlation` and the `effect` of last against first."""
         by_class = Regression(self.design, self._classes[:, 1:])
-        with_cells = (
-            None if cells is None else Regression(np.hstack([self.design, cells.to_numpy()]), self._stage)
-        )
+        with_cells = None if cells is None else Regression(np.hstack([self.design, cells.to_numpy()]), self._stage)
         parts = []
         for values, missing in self._chunks():
             trend = self.test.fit(values, missing)
@@ -54,17 +50,12 @@ class Association:
             parts.append(pd.DataFrame(part))
         table = pd.concat(parts).set_axis(self.cohort.features.table.index[: self.cohort.features.gene_count])
         table.insert(1, "q", q_values(table["p"].to_numpy()))
-        return (
-            table
-            if cells is None
-            else table.assign(q_cell_adjusted=q_values(table["q_cell_adjusted"].to_numpy()))
-        )
+        return table if cells is None else table.assign(q_cell_adjusted=q_values(table["q_cell_adjusted"].to_numpy()))
 
     def class_markers(self) -> pd.DataFrame:
         """Each class against the rest, with FDR control over all classes and probes."""
         tests = {
-            name: Regression(self.design, self._classes[:, [code]])
-            for code, name in enumerate(self.cohort.classes)
+            name: Regression(self.design, self._classes[:, [code]]) for code, name in enumerate(self.cohort.classes)
         }
         parts: dict[str, list[pd.DataFrame]] = {name: [] for name in tests}
         for values, missing in self._chunks():
@@ -73,8 +64,7 @@ class Association:
                 parts[name].append(pd.DataFrame({**_effect_size(found), "p": found["p"]}))
         names = self.cohort.features.names[: self.cohort.features.gene_count]
         table = pd.concat(
-            {name: pd.concat(found).set_axis(names) for name, found in parts.items()},
-            names=["class", "feature"],
+            {name: pd.concat(found).set_axis(names) for name, found in parts.items()}, names=["class", "feature"]
         )
         return table.assign(q=q_values(table["p"].to_numpy())).reset_index()
 
@@ -88,14 +78,11 @@ class Association:
             self.cohort, self.scale, {name: sets[name] for name in sets if name not in SEXES}, self.rows
         )
         found = {name: values for name, values in found.items() if values.shape[1] > 1}
-        coherent = sum(
-            (v.shape[1] * v.mean(axis=1).var() - 1) / (v.shape[1] - 1) > 0.3 for v in found.values()
-        )
+        coherent = sum((v.shape[1] * v.mean(axis=1).var() - 1) / (v.shape[1] - 1) > 0.3 for v in found.values())
         if not found or not ("blood" in tissue.lower() if tissue else coherent >= 3):
             return None
         return pd.DataFrame(
-            {name: values.mean(axis=1) for name, values in found.items()},
-            self.cohort.samples.index[self.rows],
+            {name: values.mean(axis=1) for name, values in found.items()}, self.cohort.samples.index[self.rows]
         )
 
     def stand_ins(self, probes: Sequence[str]) -> pd.Series:
@@ -115,9 +102,7 @@ class Association:
             other = np.argpartition(correlation[probe], -most, axis=1)[:, -most:].ravel()
             probe = np.repeat(probe, most)
             pairs.append(
-                pd.DataFrame(
-                    {"probe": at[probe], "other": chunk.start + other, "r": correlation[probe, other]}
-                )
+                pd.DataFrame({"probe": at[probe], "other": chunk.start + other, "r": correlation[probe, other]})
             )
         found = (
             pd.concat(pairs)
@@ -127,10 +112,7 @@ class Association:
             .head(_STAND_INS)
         )
         text = pd.Series(
-            [
-                f"{features.names[other]} ({r:.2f})"
-                for other, r in zip(found["other"], found["r"], strict=True)
-            ],
+            [f"{features.names[other]} ({r:.2f})" for other, r in zip(found["other"], found["r"], strict=True)],
             dtype=object,
         )
         return text.groupby(features.names[found["probe"]]).agg("; ".join)
@@ -162,11 +144,7 @@ class Association:
                         }
                     )
                 )
-        table = (
-            pd.concat(parts)
-            if parts
-            else pd.DataFrame(columns=["feature", "marker", "people", "correlation", "p"])
-        )
+        table = pd.concat(parts) if parts else pd.DataFrame(columns=["feature", "marker", "people", "correlation", "p"])
         return table.assign(q=q_values(table["p"].to_numpy())).sort_values("p", kind="stable")
 
     def values(self, columns: slice | Array) -> Array:
@@ -183,7 +161,5 @@ def _effect_size(fit: dict[str, Array]) -> dict[str, Array]:
     """The adjusted difference in residual SDs, with its 95% interval."""
     effect, degrees = fit["slope"] / fit["spread"], fit["degrees"]
     distinct, which = np.unique(degrees, return_inverse=True)
-    margin = stdtrit(distinct, 0.975)[which] * np.sqrt(
-        (fit["error"] / fit["spread"]) ** 2 + effect**2 / (2 * degrees)
-    )
+    margin = stdtrit(distinct, 0.975)[which] * np.sqrt((fit["error"] / fit["spread"]) ** 2 + effect**2 / (2 * degrees))
     return {"effect": effect, "effect_low": effect - margin, "effect_high": effect + margin}

@@ -4,6 +4,7 @@ import numpy as np
 
 from staging.arrays import Array, column_chunks, generator
 from staging.models.predictors import Classifier, Forest, Linear, Network, Predictor
+from staging.quiet import quiet_libraries
 
 _LEAST_ORDERINGS = 20
 
@@ -41,8 +42,7 @@ def deep_shap(network: Network, x: Array, background: Array) -> Array:
     first = network.weights[0].transpose(0, 2, 1).reshape(members * width, inputs) / members
     for rows in column_chunks(len(background) * max(members * width, inputs), len(x), least=1):
         slopes = [
-            _secants(own, reference)
-            for own, reference in zip(network.layers(x[rows])[:-1], references, strict=True)
+            _secants(own, reference) for own, reference in zip(network.layers(x[rows])[:-1], references, strict=True)
         ]
         difference = x[rows, None] - background
         for label in range(classes):
@@ -50,15 +50,16 @@ def deep_shap(network: Network, x: Array, background: Array) -> Array:
             for slope, weight in zip(slopes[-2::-1], network.weights[-2:0:-1], strict=True):
                 multiplier = slope * (multiplier @ weight.transpose(0, 2, 1))
             gradient = multiplier.transpose(1, 0, 2).reshape(-1, members * width) @ first
-            values[rows, :, label] += np.einsum(
-                "rbi,rbi->ri", gradient.reshape(difference.shape), difference
-            ) / len(background)
+            values[rows, :, label] += np.einsum("rbi,rbi->ri", gradient.reshape(difference.shape), difference) / len(
+                background
+            )
     return values
 
 
 def tree_shap(forest: Forest, x: Array, background: Array) -> Array:
     """Exact interventional values from `shap.TreeExplainer`."""
-    import shap
+    with quiet_libraries():
+        import shap
 
     trees = []
     for nodes in forest.spans():

@@ -50,9 +50,7 @@ def ranked_probes(probes: pd.DataFrame) -> pd.DataFrame:
 
 def gene_names(probes: pd.DataFrame) -> pd.Series:
     """Each probe's genes, one a row; a probe with no symbol stands for itself."""
-    return genes_of(
-        probes.assign(symbol=probes["symbol"].mask(probes["symbol"] == "", probes.index.to_series()))
-    )
+    return genes_of(probes.assign(symbol=probes["symbol"].mask(probes["symbol"] == "", probes.index.to_series())))
 
 
 def roll_up(ranked: pd.DataFrame, all_probes: pd.DataFrame) -> pd.DataFrame:
@@ -63,9 +61,7 @@ def roll_up(ranked: pd.DataFrame, all_probes: pd.DataFrame) -> pd.DataFrame:
     """
     names = gene_names(ranked)
     table = (
-        ranked.loc[names.index]
-        .assign(gene=names.to_numpy(), shared=names.index.duplicated(keep=False))
-        .reset_index()
+        ranked.loc[names.index].assign(gene=names.to_numpy(), shared=names.index.duplicated(keep=False)).reset_index()
     )
     significant = table["q"] <= MOST_Q
     has_own = (significant & ~table["shared"]).groupby(table["gene"]).transform("any")
@@ -107,22 +103,13 @@ def enrichment(
     """Over-representation of each pathway in each list among the measured genes, with FDR control."""
     measured = {gene.upper() for gene in background}
     sets = {
-        name: found
-        for name, genes in pathways.items()
-        if len(found := measured & {gene.upper() for gene in genes}) > 1
+        name: found for name, genes in pathways.items() if len(found := measured & {gene.upper() for gene in genes}) > 1
     }
     rows = []
     for name, genes in lists.items():
         if listed := measured & {gene.upper() for gene in genes}:
             rows += [
-                (
-                    name,
-                    pathway,
-                    len(listed),
-                    len(members),
-                    len(both := listed & members),
-                    " ".join(sorted(both)),
-                )
+                (name, pathway, len(listed), len(members), len(both := listed & members), " ".join(sorted(both)))
                 for pathway, members in sets.items()
             ]
     table = pd.DataFrame(rows, columns=["list", "pathway", "listed", "in_pathway", "overlap", "genes"])

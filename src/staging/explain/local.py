@@ -27,11 +27,7 @@ def lime_explanation(
         random_state=seed,
     )
     found = explainer.explain_instance(
-        row.astype(float),
-        classifier.probabilities,
-        labels=(label,),
-        num_features=len(row),
-        num_samples=_PERTURBATIONS,
+        row.astype(float), classifier.probabilities, labels=(label,), num_features=len(row), num_samples=_PERTURBATIONS
     )
     weights = np.array([weight for _, weight in sorted(found.local_exp[label])])
     contributions = weights * (row - explainer.scaler.mean_) / explainer.scaler.scale_
@@ -39,7 +35,5 @@ def lime_explanation(
         "probability": float(found.predict_proba[label]),
         "contributions": contributions,
         "local_fit": float(found.score),
-        "agreement": float(correlations(contributions[:, None], shap[:, None])[0, 0])
-        if len(row) > 2
-        else np.nan,
+        "agreement": float(correlations(contributions[:, None], shap[:, None])[0, 0]) if len(row) > 2 else np.nan,
     }

@@ -59,9 +59,7 @@ def parse_numbers(cells: pa.Array, missing: Collection[str] = ()) -> tuple[Array
     cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), absent), None, cells)
     if (numbers := _cast(cells)) is not None:
         return numbers, np.empty(0, dtype=int)
-    cells = pc.utf8_ltrim(
-        pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-"), "<>=\u2264\u2265 "
-    )
+    cells = pc.utf8_ltrim(pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-"), "<>=\u2264\u2265 ")
     grouped = pc.match_substring_regex(cells, r"^[+-]?[1-9]\d{0,2}([, '\x{2019}]\d{3})+(\.\d+)?$")
     cells = pc.if_else(grouped, pc.replace_substring_regex(cells, r"[^\d.+-]", ""), cells)
     valid = pc.match_substring_regex(cells, _NUMBER)

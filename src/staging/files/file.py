@@ -37,7 +37,8 @@ class File:
             raise InputError(f"{path} {problem}. Check the path, and put quotes round one with spaces.")
         if path.suffix.lower() != ".zip":
             return cls(path)
-        tables = tables_in(path)
+        entries = [entry for entry in members(path) if not entry.is_dir() and not entry.flag_bits & 1]
+        tables = [cls(path, entries[0].filename)] if len(entries) == 1 else tables_in(path)
         if len(tables) != 1:
             held = some(table.name for table in tables) or "none"
             raise InputError(f"{path} must hold one table, and holds: {held}. Unzip it and name the file.")
@@ -92,9 +93,7 @@ def check_cells(name: str, rows: int, columns: int) -> None:
 def is_table(name: str) -> bool:
     """Whether a name is that of a data table, and no dictionary or hidden file."""
     name = name.lower()
-    return (
-        name.endswith(_TABLE_SUFFIXES) and not name.startswith((".", "~$", "readme")) and "_dict" not in name
-    )
+    return name.endswith(_TABLE_SUFFIXES) and not name.startswith((".", "~$", "readme")) and "_dict" not in name
 
 
 def members(path: Path) -> list[zipfile.ZipInfo]:

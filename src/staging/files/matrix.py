@@ -71,16 +71,12 @@ def parse_matrix(table: TextTable, text: Collection[str] = (), missing: Collecti
     """Parse the rows under the header, in blocks and on all cores."""
     parser = _Parser(table, {plain(name) for name in text}, missing)
     values = np.empty((table.line_count, int(parser.numeric.sum())), dtype=np.float32)
-    jobs = (
-        delayed(parser.parse)(block, values[start : start + len(block)]) for start, block in parser.blocks()
-    )
+    jobs = (delayed(parser.parse)(block, values[start : start + len(block)]) for start, block in parser.blocks())
     notes = np.concatenate(Parallel(min(cpu_count(), 8), prefer="threads")(jobs) or [np.empty((0, 0))])
     if not len(notes) or not values.shape[1]:
         raise InputError(f"{table.file.name} holds no numbers. Is it the table of values?")
     header = np.array(table.header, dtype=object)
-    columns = pd.DataFrame(
-        {row[0]: np.array(row)[parser.numeric] for row in parser.text_rows}, header[parser.numeric]
-    )
+    columns = pd.DataFrame({row[0]: np.array(row)[parser.numeric] for row in parser.text_rows}, header[parser.numeric])
     rows = pd.DataFrame(np.where(notes == "", None, notes), columns=header[~parser.numeric], dtype=object)
     return _named(values[: len(notes)], rows, columns, parser.first_is_id)
 
@@ -88,15 +84,16 @@ def parse_matrix(table: TextTable, text: Collection[str] = (), missing: Collecti
 def _named(values: Array, rows: pd.DataFrame, columns: pd.DataFrame, first_is_id: bool) -> Matrix:
     rows = rows.loc[:, ~rows.columns.duplicated()]
     first = rows.columns[0] if first_is_id else None
-    # R and pandas write row numbers in an unnamed first column, before the real ids.
-    id_column = (
-        first if plain(first or "") not in ("", "unnamed0") else find(rows, *_SAMPLE_ID_NAMES) or first
-    )
-    ids = (
-        [f"row{at + 1}" for at in range(len(rows))]
-        if id_column is None
-        else text_cells(rows[id_column]).fillna("")
-    )
+    id_column = first
+    if plain(first or "") in ("", "unnamed0"):
+        # R and pandas write row numbers in an unnamed first column, before the real ids.
+        numbers = None if first is None else pd.to_numeric(rows[first], errors="coerce")
+        counting = numbers is not None and numbers.min() <= 1 and (numbers.diff().iloc[1:] == 1).all()
+        following = [
+            name for name in rows.columns[1:2] if counting and rows[name].is_unique and plain(name) in _ID_NAMES
+        ]
+        id_column = find(rows, *_SAMPLE_ID_NAMES, *following) or first
+    ids = [f"row{at + 1}" for at in range(len(rows))] if id_column is None else text_cells(rows[id_column]).fillna("")
     return Matrix(values, rows.set_axis(pd.Index(list(ids), dtype=object)), columns, id_column is not None)
 
 
@@ -128,9 +125,7 @@ class _Parser:
         words.flat[stray] = True
         known = ~np.isnan(numbers.reshape(grid.shape))
         named = np.array([plain(name) in text for name in table.header])
-        self.first_is_id = plain(table.header[0]) in _ID_NAMES or bool(
-            words[:, 0].mean() > 0.5 and not named[0]
-        )
+        self.first_is_id = plain(table.header[0]) in _ID_NAMES or bool(words[:, 0].mean() > 0.5 and not named[0])
         wordy = words[:, 1:].mean(axis=1) > 0.9 if table.width > 1 else np.zeros(len(grid), dtype=bool)
         self._text_row_names = text | {plain(name) for name in grid[wordy, 0]} if self.first_is_id else set()
         self.numeric = (words[~wordy].sum(axis=0) <= known[~wordy].sum(axis=0)) & ~named

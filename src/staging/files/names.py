@@ -30,9 +30,7 @@ def matching(names: Iterable[str], pattern: str) -> list[str]:
     family, _, rest = pattern.rpartition("/")
     prefix = f"{family}/" if family else ""
     wanted = "*".join(map(plain, rest.split("*")))
-    return [
-        name for name in names if name.startswith(prefix) and fnmatchcase(plain(name[len(prefix) :]), wanted)
-    ]
+    return [name for name in names if name.startswith(prefix) and fnmatchcase(plain(name[len(prefix) :]), wanted)]
 
 
 def require(names: Iterable[str], wanted: str, option: str) -> str:

@@ -16,9 +16,7 @@ from staging.files.frames import TYPED_SUFFIXES, dense_values, read_typed, with_
 from staging.files.text import TextTable
 
 
-def read_sheet(
-    source: File | Any, expected: Collection[str] = (), comments: tuple[str, ...] = ()
-) -> pd.DataFrame:
+def read_sheet(source: File | Any, expected: Collection[str] = (), comments: tuple[str, ...] = ()) -> pd.DataFrame:
     """Read a file, DataFrame or AnnData, with rows named `row1`, `row2` and so on.
 
     Cells of a text file stay text, so that ids keep their zeros; missing ones are None.
@@ -30,6 +28,8 @@ def read_sheet(
     if not isinstance(source, pd.DataFrame):
         source = pd.DataFrame(dense_values(source), source.obs_names, source.var_names).join(source.obs)
     sheet = with_id_column(source)
+    if comments:  # GEO's annotations repeat the names of columns that are never used
+        sheet = sheet.loc[:, ~sheet.columns.duplicated()]
     check_unique(sheet.columns, f"column names in {name}")
     return sheet.set_axis([f"row{number + 1}" for number in range(len(sheet))])
 

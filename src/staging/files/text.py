@@ -50,9 +50,7 @@ class TextTable:
             head = list(islice(lines, _HEAD_LINES))
         if self._sheet is None:
             self._doubled_quotes = any(re.match(r'""[^",;\t]', line) for line in head)
-            self.delimiter = _delimiter(
-                [line.replace('""', '"') for line in head] if self._doubled_quotes else head
-            )
+            self.delimiter = _delimiter([line.replace('""', '"') for line in head] if self._doubled_quotes else head)
         with closing(self.rows()) as rows:
             self.head = list(islice(rows, _HEAD_LINES if len(head) < 2 or len(head[-1]) < 20_000 else 20))
         if not self.head:
@@ -146,13 +144,9 @@ def _survey(file: File) -> tuple[int, str]:
             if not size and block[:2] in (b"\xff\xfe", b"\xfe\xff"):
                 sample = block[:20_000]
             elif not size and b"\0" in block:
-                raise InputError(
-                    f"{file.name} holds NUL bytes, so it is not plain text. Save it as UTF-8 CSV."
-                )
+                raise InputError(f"{file.name} holds NUL bytes, so it is not plain text. Save it as UTF-8 CSV.")
             elif len(sample) < 20_000 and not block.isascii():
-                words = re.findall(
-                    rb"[A-Za-z]{0,12}[\x80-\xff][A-Za-z\x80-\xff]* ?", block[4:-4] if size else block
-                )
+                words = re.findall(rb"[A-Za-z]{0,12}[\x80-\xff][A-Za-z\x80-\xff]* ?", block[4:-4] if size else block)
                 sample += b" ".join(words[:2000])
             file.check_unpacked_size(size := size + len(block))
             ends = block.count(b"\n")
@@ -160,9 +154,7 @@ def _survey(file: File) -> tuple[int, str]:
             returns += 0 if ends else block.count(b"\r")
             unbroken = 0 if ends or b"\r" in block else unbroken + len(block)
             if unbroken > MAX_LINE_BYTES:
-                raise InputError(
-                    f"{file.name} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB."
-                )
+                raise InputError(f"{file.name} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB.")
     best = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
     if best is None:
         raise InputError(f"{file.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
@@ -183,9 +175,7 @@ def _header_position(head: list[list[str]], expected: set[str]) -> int:
     named = (at for at, row in enumerate(head[:30]) if expected & {plain(cell) for cell in row[:200]})
     first_named = next(named, None)
     # Further down, an expected name labels a row of a table that has its samples in columns.
-    if first_named is not None and (
-        first_named <= wide[0] or typical <= 3 or filled[first_named] < typical / 2
-    ):
+    if first_named is not None and (first_named <= wide[0] or typical <= 3 or filled[first_named] < typical / 2):
         return first_named
     return wide[0]
 
@@ -196,13 +186,11 @@ def _worksheet_text(file: File) -> str:
     try:
         with file.open() as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
-        sheets = (workbook.get_sheet_by_name(name) for name in workbook.sheet_names)
+        sheets = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names)
         rows = next((sheet.to_python() for sheet in sheets if sheet.height > 1 and sheet.width > 1), [])
     except CalamineError as error:
         raise InputError(f"{file.name} cannot be read as a workbook ({error}).") from None
     text = io.StringIO()
-    whole = (
-        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows
-    )
+    whole = ([int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows)
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(whole)
     return text.getvalue()

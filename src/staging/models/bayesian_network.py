@@ -95,8 +95,7 @@ class BayesianNetwork(Predictor):
                 continue
             weights, intercept, deviation = table[:, :-2], table[:, -2], np.sqrt(table[:, -1])
             residuals.append(
-                (values[:, at] - intercept - (weights * values[:, node.continuous_parents]).sum(axis=1))
-                / deviation
+                (values[:, at] - intercept - (weights * values[:, node.continuous_parents]).sum(axis=1)) / deviation
             )
             total -= np.log(deviation) + residuals[-1] ** 2 / 2
             if gaps:
@@ -105,13 +104,8 @@ class BayesianNetwork(Predictor):
                 slopes.append(slope[:, gaps] / deviation[:, None])
         if gaps:
             design = np.stack(slopes, axis=2)
-            precision, pull = (
-                design @ design.transpose(0, 2, 1),
-                design @ np.stack(residuals, axis=1)[..., None],
-            )
-            total += (
-                (pull * np.linalg.solve(precision, pull)).sum(axis=(1, 2)) - np.linalg.slogdet(precision)[1]
-            ) / 2
+            precision, pull = (design @ design.transpose(0, 2, 1), design @ np.stack(residuals, axis=1)[..., None])
+            total += ((pull * np.linalg.solve(precision, pull)).sum(axis=(1, 2)) - np.linalg.slogdet(precision)[1]) / 2
         return total
 
 
@@ -121,18 +115,14 @@ def fit_network(training: Training, alpha: float = 0.05) -> tuple[BayesianNetwor
     parents = learn_structure(Data(values, states), alpha)
     connected = {0}
     while (
-        more := {
-            n for child, found in enumerate(parents) if connected & {child, *found} for n in (child, *found)
-        }
+        more := {n for child, found in enumerate(parents) if connected & {child, *found} for n in (child, *found)}
         - connected
     ):
         connected |= more
     position = {node: at for at, node in enumerate(sorted(connected))}
     nodes = []
     for node in position:
-        discrete, continuous = (
-            [p for p in parents[node] if bool(states[p]) == kind] for kind in (True, False)
-        )
+        discrete, continuous = ([p for p in parents[node] if bool(states[p]) == kind] for kind in (True, False))
         sizes = [states[parent] for parent in discrete]
         group = combination(values[:, discrete], sizes)
         table = [
@@ -214,9 +204,7 @@ def _parameters(values: Array, rows: Array, node: int, parents: list[int], state
         return np.log(counts / counts.sum())
     rows = rows if rows.any() else ~rows  # a combination never seen gets the pooled regression
     design, target = np.column_stack([values[rows][:, parents], np.ones(rows.sum())]), values[rows, node]
-    weights = np.linalg.solve(
-        design.T @ design + RIDGE * len(design) * np.eye(design.shape[1]), design.T @ target
-    )
+    weights = np.linalg.solve(design.T @ design + RIDGE * len(design) * np.eye(design.shape[1]), design.T @ target)
     variance = ((target - design @ weights) ** 2).sum() / max(len(design) - design.shape[1], 1)
     # The floor stops a copy of another marker from deciding the class by rounding error.
     return np.r_[weights, max(variance, 1e-3 * values[:, node].var())]

@@ -48,9 +48,7 @@ def _logistic(training: Training, C: float | str, **params: Any) -> Fit:
     if C == "auto":
         grid = np.logspace(-1.5, 3.5, 6) * 30 / max(float((x * x).sum()), 1e-6) ** 0.5 / len(y) ** 0.5
         losses = np.zeros(len(grid))
-        for fit, validation in fold_indices(
-            deal(y, training.people, 3, generator(training.seed, "logistic"))
-        ):
+        for fit, validation in fold_indices(deal(y, training.people, 3, generator(training.seed, "logistic"))):
             if len(np.unique(y[fit])) < training.classes:
                 continue
             model = LogisticRegression(**params)
@@ -88,9 +86,7 @@ def _random_forest(training: Training, n_estimators: int, **params: Any) -> Fit:
     if isinstance(params["max_features"], int):
         params["max_features"] = min(params["max_features"], x.shape[1])
     state = np.random.RandomState(training.seed)
-    grower = DecisionTreeClassifier(random_state=state, **params).fit(
-        x[:2], y[:2]
-    )  # checks the parameters, once
+    grower = DecisionTreeClassifier(random_state=state, **params).fit(x[:2], y[:2])  # checks the parameters, once
     trees = []
     with config_context(assume_finite=True, skip_parameter_validation=True):
         for _ in range(n_estimators):
@@ -124,12 +120,7 @@ def _joined(kind: type[Forest], trees: list[Any], values: list[Array], bias: Arr
     leaf = left < 0
     children = np.where(leaf, np.arange(len(leaf)), np.stack([left, right]) + np.repeat(roots, sizes)).T
     return kind(
-        roots,
-        np.ascontiguousarray(children),
-        np.where(leaf, 0, feature),
-        threshold,
-        np.concatenate(values),
-        bias,
+        roots, np.ascontiguousarray(children), np.where(leaf, 0, feature), threshold, np.concatenate(values), bias
     )
 
 
@@ -138,8 +129,7 @@ def _svm(training: Training, gamma: float | str, **params: Any) -> Fit:
     x, classes = training.x.astype(float), training.classes
     width = 1 / max(x.shape[1] * x.var(), 1e-12) if gamma == "scale" else float(gamma)
     machines = [
-        SVC(kernel="rbf", gamma=width, **params).fit(x, training.y == label)
-        for label in range(classes == 2, classes)
+        SVC(kernel="rbf", gamma=width, **params).fit(x, training.y == label) for label in range(classes == 2, classes)
     ]
     weights = np.zeros((len(x), len(machines)))
     for column, machine in zip(weights.T, machines, strict=True):
@@ -186,9 +176,7 @@ def _cox(training: Training, penalty: float | str) -> Fit:
         if np.abs(step).max() < 1e-8:
             break
     baseline = (1 / total)[time[event] <= horizon].sum()
-    return Hazard(
-        np.column_stack([np.zeros_like(beta), beta]), np.array([0, np.log(max(baseline, 1e-12))])
-    ), None
+    return Hazard(np.column_stack([np.zeros_like(beta), beta]), np.array([0, np.log(max(baseline, 1e-12))])), None
 
 
 RECIPES = {
@@ -203,13 +191,7 @@ RECIPES = {
     ),
     "gradient_boosting": Recipe(
         _gradient_boosting,
-        {
-            "learning_rate": 0.05,
-            "max_depth": 2,
-            "subsample": 0.7,
-            "max_features": "sqrt",
-            "min_samples_leaf": 5,
-        },
+        {"learning_rate": 0.05, "max_depth": 2, "subsample": 0.7, "max_features": "sqrt", "min_samples_leaf": 5},
         {"max_depth": [1, 2, 3], "learning_rate": [0.02, 0.1]},
     ),
     "svm": Recipe(_svm, {"gamma": "scale"}, {"C": [0.1, 1.0, 10.0]}),

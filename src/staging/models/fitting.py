@@ -37,18 +37,12 @@ def fit_classifiers(
 ) -> list[Classifier]:
     """One calibrated classifier for each split. Networks are trained together."""
     if not settings.search:
-        return list(
-            map(
-                _calibrated, trainings, _fit(trainings, settings, device, logger), [settings] * len(trainings)
-            )
-        )
+        return list(map(_calibrated, trainings, _fit(trainings, settings, device, logger), [settings] * len(trainings)))
     classifiers = []
     for training in trainings:
         choice = min(
             _candidates(settings),
-            key=lambda found: calibrated_loss(
-                _inner_logits(training, _with(settings, found), device), training.y
-            ),
+            key=lambda found: calibrated_loss(_inner_logits(training, _with(settings, found), device), training.y),
         )
         classifier = fit_classifiers([training], _with(settings, choice), device, logger)[0]
         classifiers.append(replace(classifier, record={**classifier.record, "search": choice}))
@@ -86,23 +80,17 @@ def _fit(trainings: Sequence[Training], settings: Model, device: str, logger: An
     recipe = _RECIPES[settings.name]
     try:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return [
-                _Fitted(*recipe.fit(training, **recipe.defaults | settings.params)) for training in trainings
-            ]
+            return [_Fitted(*recipe.fit(training, **recipe.defaults | settings.params)) for training in trainings]
     except (TypeError, ValueError) as error:
         if not settings.params:
             raise
-        raise InputError(
-            f"model={settings.name} cannot use the parameters {settings.params}: {error}"
-        ) from None
+        raise InputError(f"model={settings.name} cannot use the parameters {settings.params}: {error}") from None
 
 
 def _inner_logits(training: Training, settings: Model, device: str) -> Array:
     """Each row's logits from a fit on the other inner folds."""
     if settings.name == "cox":
-        raise InputError(
-            "model.search does not cover model=cox. Set model.params.penalty, or leave it automatic."
-        )
+        raise InputError("model.search does not cover model=cox. Set model.params.penalty, or leave it automatic.")
     logits = np.zeros((len(training.y), training.classes))
     folds = fold_indices(deal(training.y, training.people, _INNER_FOLDS, generator(training.seed, "search")))
     for (_, validation), fitted in zip(

@@ -46,9 +46,7 @@ class Schedule:
         if settings.weight_decay != "auto":
             return cls(steps, batch, settings.weight_decay, settings.weight_decay)
         decay = _DECAY_A_PENALTY * training.penalty
-        return cls(
-            steps, batch, decay, min(decay, _FREE_HIDDEN_DECAY) if training.sharpness is None else decay
-        )
+        return cls(steps, batch, decay, min(decay, _FREE_HIDDEN_DECAY) if training.sharpness is None else decay)
 
 
 @dataclass(frozen=True)
@@ -77,16 +75,12 @@ class EnsembleModule(lightning.LightningModule):
     best_loss: Tensor
     best_epoch: Tensor
 
-    def __init__(
-        self, splits: Sequence[tuple[Training, list[Fold]]], schedule: Schedule, settings: Model
-    ) -> None:
+    def __init__(self, splits: Sequence[tuple[Training, list[Fold]]], schedule: Schedule, settings: Model) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.splits, self.schedule, self.settings = splits, schedule, settings
         members = [
-            (training, folds[member % len(folds)])
-            for training, folds in splits
-            for member in range(settings.members)
+            (training, folds[member % len(folds)]) for training, folds in splits for member in range(settings.members)
         ]
         tensors = {
             "x": [fold.x.astype(np.float32) for _, fold in members],
@@ -104,12 +98,8 @@ class EnsembleModule(lightning.LightningModule):
         self.weights = nn.ParameterList(
             _padded([w for split in layer for w in split]) for layer in zip(*layers, strict=True)
         )
-        self.biases = nn.ParameterList(
-            torch.zeros(len(members), 1, weight.shape[2]) for weight in self.weights
-        )
-        self.skip = nn.Parameter(
-            torch.zeros(len(members), self.x.shape[2], self.weights[-1].shape[2]), settings.skip
-        )
+        self.biases = nn.ParameterList(torch.zeros(len(members), 1, weight.shape[2]) for weight in self.weights)
+        self.skip = nn.Parameter(torch.zeros(len(members), self.x.shape[2], self.weights[-1].shape[2]), settings.skip)
 
     def forward(self, x: Tensor, kept: Tensor | None = None) -> Tensor:
         """Logits (networks, rows, classes) from inputs (networks, rows, features), and a dropout mask if training."""
@@ -129,10 +119,7 @@ class EnsembleModule(lightning.LightningModule):
             (list(self.biases), 0.0),
         )
         # Strong decay leaves small weights, which need small steps.
-        groups = [
-            {"params": params, "weight_decay": decay, "lr": rate / (1 + 10 * decay)}
-            for params, decay in decayed
-        ]
+        groups = [{"params": params, "weight_decay": decay, "lr": rate / (1 + 10 * decay)} for params, decay in decayed]
         return torch.optim.Adam(groups, fused=True)
 
     def on_train_start(self) -> None:
@@ -151,14 +138,10 @@ class EnsembleModule(lightning.LightningModule):
         order = (self._shuffles(length) + epoch * 7919) % self.rows
         networks = torch.arange(len(order), device=self.device)[:, None]
         x, y = self.x[networks, order], self.y[networks, order]
-        kept = (
-            (self._uniform(length, sum(self.settings.hidden)) >= dropout) / (1 - dropout) if dropout else None
-        )
+        kept = (self._uniform(length, sum(self.settings.hidden)) >= dropout) / (1 - dropout) if dropout else None
         for start in range(0, length, batch):
             rows = slice(start, start + batch)
-            loss = (
-                _losses(self(x[:, rows], None if kept is None else kept[:, rows]), y[:, rows]).sum() / batch
-            )
+            loss = _losses(self(x[:, rows], None if kept is None else kept[:, rows]), y[:, rows]).sum() / batch
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -166,28 +149,20 @@ class EnsembleModule(lightning.LightningModule):
 
     def ensembles(self) -> list[FittedEnsemble]:
         """Each split's networks at their best epochs."""
-        best, depth, count = (
-            [value.cpu().numpy() for value in self._best],
-            len(self.weights),
-            self.settings.members,
-        )
+        best, depth, count = ([value.cpu().numpy() for value in self._best], len(self.weights), self.settings.members)
         fitted = []
         for at, (training, folds) in enumerate(self.splits):
             members, width = slice(at * count, (at + 1) * count), training.x.shape[1]
             first, *rest, skip = (value[members] for value in best)
             network = Network([first[:, :width], *rest[: depth - 1]], rest[depth - 1 :], skip[:, :width])
             logits = network.member_logits(training.x)
-            unseen = [
-                logits[number :: len(folds), fold.stopping].mean(axis=0) for number, fold in enumerate(folds)
-            ]
+            unseen = [logits[number :: len(folds), fold.stopping].mean(axis=0) for number, fold in enumerate(folds)]
             record = {
                 "epochs": (self.best_epoch[members] + 1).tolist(),
                 "oversampling": [fold.record for fold in folds],
             }
             fitted.append(
-                FittedEnsemble(
-                    network, np.concatenate([f.stopping for f in folds]), np.concatenate(unseen), record
-                )
+                FittedEnsemble(network, np.concatenate([f.stopping for f in folds]), np.concatenate(unseen), record)
             )
         return fitted
 
@@ -198,9 +173,7 @@ class EnsembleModule(lightning.LightningModule):
         if self.device.type != "cpu":  # one sort beats a kernel launch for each network
             return self._uniform(length).argsort(dim=1)
         members = range(self.settings.members)
-        return torch.stack(
-            [torch.randperm(length, generator=stream) for stream in self._streams for _ in members]
-        )
+        return torch.stack([torch.randperm(length, generator=stream) for stream in self._streams for _ in members])
 
     def _uniform(self, *shape: int) -> Tensor:
         size = (self.settings.members, *shape)
@@ -209,9 +182,7 @@ class EnsembleModule(lightning.LightningModule):
     @torch.no_grad()
     def _keep_best(self, epoch: int) -> None:
         loss = (_losses(self(self.stopping_x), self.stopping_y) * self.stopping_weights).sum(dim=1)
-        better = (loss < self.best_loss - _LEAST_IMPROVEMENT) & (
-            epoch - self.best_epoch <= self.settings.patience
-        )
+        better = (loss < self.best_loss - _LEAST_IMPROVEMENT) & (epoch - self.best_epoch <= self.settings.patience)
         self.best_loss.copy_(loss.where(better, self.best_loss))
         self.best_epoch.masked_fill_(better, epoch)
         for best, parameter in zip(self._best, self._parameters_in_order(), strict=True):
@@ -274,9 +245,7 @@ def _initial_weights(training: Training, settings: Model) -> list[Array]:
     """Glorot-uniform layers of shape (members, inputs, outputs). Beside a skip path, the last starts small."""
     rng = np.random.default_rng(derive_seed(training.seed, "weights"))
     widths = (training.x.shape[1], *settings.hidden, training.classes)
-    layers = [
-        rng.uniform(-1, 1, (settings.members, *shape)) * np.sqrt(6 / sum(shape)) for shape in pairwise(widths)
-    ]
+    layers = [rng.uniform(-1, 1, (settings.members, *shape)) * np.sqrt(6 / sum(shape)) for shape in pairwise(widths)]
     layers[-1] *= 0.1 if settings.skip else 1
     return [layer.astype(np.float32) for layer in layers]
 
@@ -289,9 +258,7 @@ def _stopping_weights(training: Training, fold: Fold) -> Array:
 
 
 def _padded(arrays: list[Array]) -> Tensor:
-    stacked = np.zeros(
-        (len(arrays), *np.max([array.shape for array in arrays], axis=0)), dtype=arrays[0].dtype
-    )
+    stacked = np.zeros((len(arrays), *np.max([array.shape for array in arrays], axis=0)), dtype=arrays[0].dtype)
     for slot, array in zip(stacked, arrays, strict=True):
         slot[tuple(map(slice, array.shape))] = array
     return torch.from_numpy(stacked)

@@ -92,9 +92,7 @@ class Forest(Predictor):
     def output(self, x: Array) -> Array:  # noqa: D102
         blocks = column_chunks(8 * len(self.roots), len(x), least=16)
         return (
-            np.concatenate(
-                [self.value[self._leaves(x[rows])].sum(axis=0) for rows in blocks] or [self.value[:0]]
-            )
+            np.concatenate([self.value[self._leaves(x[rows])].sum(axis=0) for rows in blocks] or [self.value[:0]])
             + self.bias
         )
 
@@ -138,8 +136,7 @@ class Kernel(Predictor):
 
     def output(self, x: Array) -> Array:  # noqa: D102
         return (
-            np.exp(-self.gamma * squared_distances(x, self.support.astype(x.dtype)))
-            @ self.weights.astype(x.dtype)
+            np.exp(-self.gamma * squared_distances(x, self.support.astype(x.dtype))) @ self.weights.astype(x.dtype)
             + self.bias
         )
 

@@ -44,8 +44,7 @@ class Data:
         if self.states[node]:
             group, count = self.groups(discrete)
             counts = np.bincount(
-                group * self.states[node] + self.values[:, node].astype(int),
-                minlength=count * self.states[node],
+                group * self.states[node] + self.values[:, node].astype(int), minlength=count * self.states[node]
             )
             counts = counts.reshape(count, -1)
             likelihood = (
@@ -182,8 +181,7 @@ class _IndependenceTests:
         for node in self.wide:
             block = explained[:, :, self.columns[node]]
             residual = (
-                self.covariance[np.ix_(self.columns[node], self.columns[node])]
-                - block.transpose(0, 2, 1) @ block
+                self.covariance[np.ix_(self.columns[node], self.columns[node])] - block.transpose(0, 2, 1) @ block
             )
             result[:, node] = np.linalg.slogdet(residual + RIDGE / 2 * np.eye(block.shape[2]))[1]
         return result
@@ -199,9 +197,7 @@ def _with_restarts(data: Data, allowed: Array, start: list[frozenset[int]]) -> l
     if len(best) > _MOST_NODES_FOR_RESTARTS:
         return best
     for node in top(
-        np.array(
-            [len(found) * (1 + sum(node in other for other in best)) for node, found in enumerate(best)]
-        ),
+        np.array([len(found) * (1 + sum(node in other for other in best)) for node, found in enumerate(best)]),
         _RESTARTS,
     ).tolist():
         turned = frozenset(parent for parent in best[node] if allowed[node, parent] and not data.states[node])
@@ -214,9 +210,7 @@ def _with_restarts(data: Data, allowed: Array, start: list[frozenset[int]]) -> l
     return best
 
 
-def _climb(
-    data: Data, allowed: Array, start: list[frozenset[int]], patience: int = 25
-) -> list[frozenset[int]]:
+def _climb(data: Data, allowed: Array, start: list[frozenset[int]], patience: int = 25) -> list[frozenset[int]]:
     """Greedy additions, removals and reversals, going on past a summit with recent moves taboo."""
     count = len(allowed)
     parents = list(start)
@@ -228,9 +222,7 @@ def _climb(
         own = parents[child]
         for other in np.flatnonzero(allowed[:, child]).tolist():
             room = other in own or len(own) < MOST_PARENTS
-            gain[other, child] = (
-                data.score(child, own ^ {other}) - data.score(child, own) if room else -np.inf
-            )
+            gain[other, child] = data.score(child, own ^ {other}) - data.score(child, own) if room else -np.inf
 
     def moves() -> Iterator[tuple[float, list[tuple[int, int]]]]:
         toggles = gain[tails, heads]
@@ -249,9 +241,7 @@ def _climb(
         rescore(node)
     best, ahead, taboo, stale = list(parents), 0.0, [], 0
     while stale < patience:
-        move = next(
-            (m for m in moves() if m[0] + ahead > 1e-6 or set(m[1][0]) not in taboo[-patience:]), None
-        )
+        move = next((m for m in moves() if m[0] + ahead > 1e-6 or set(m[1][0]) not in taboo[-patience:]), None)
         if move is None:
             break
         for parent, child in move[1]:

@@ -34,9 +34,7 @@ def stopping_folds(
 ) -> list[Fold]:
     """Deal the training people into folds and, for the first `used`, oversample the rows outside each."""
     made = []
-    for number, (fit, stopping) in enumerate(
-        fold_indices(deal(y, people, folds, generator(seed, "stopping")))[:used]
-    ):
+    for number, (fit, stopping) in enumerate(fold_indices(deal(y, people, folds, generator(seed, "stopping")))[:used]):
         before = np.bincount(y[fit], minlength=y.max() + 1)
         rows, labels, plain = x[fit], y[fit], []
         if oversample:
@@ -67,9 +65,9 @@ def borderline_smote(x: Array, y: Array, discrete: Array, seed: int) -> tuple[Ar
             "random_state": seed,
         }
         if not len(made):
-            made = BorderlineSMOTE(m_neighbors=min(_DANGER_NEIGHBOURS, len(x) - 1), **options).fit_resample(
-                x, y
-            )[0][len(x) :]
+            made = BorderlineSMOTE(m_neighbors=min(_DANGER_NEIGHBOURS, len(x) - 1), **options).fit_resample(x, y)[0][
+                len(x) :
+            ]
         if len(real) == 1 or not len(made):
             fallback.append(int(label))
         if not len(made):

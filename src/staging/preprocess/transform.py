@@ -112,9 +112,7 @@ class Preprocessor:
         self._correct_markers = correct_markers
         samples = cohort.samples.iloc[rows]
         self.scale = Scale.fit(self.features, rows, settings.data.scale)
-        self.nuisance = Nuisance.fit(
-            samples, [name for name in ("batch", *cohort.removed.values()) if name in samples]
-        )
+        self.nuisance = Nuisance.fit(samples, [name for name in ("batch", *cohort.removed.values()) if name in samples])
         self._row_factors = self.scale.row_factors(self.features, rows)
         design = self.nuisance.design(samples)
         self._design = design.astype(np.float32)
@@ -141,13 +139,7 @@ class Preprocessor:
             at, levels = np.array([pair[0] for pair in pairs], dtype=int), [pair[1] for pair in pairs]
         names, is_gene = features.names[at].tolist(), at < features.gene_count
         x = _encode(
-            take(features.values, self.rows, at),
-            features,
-            names,
-            levels,
-            is_gene,
-            self.scale,
-            self._row_factors,
+            take(features.values, self.rows, at), features, names, levels, is_gene, self.scale, self._row_factors
         )
         discrete, fill = np.zeros(len(at), dtype=bool), np.zeros(len(at), dtype=np.float32)
         for column in np.flatnonzero(~is_gene):
@@ -166,13 +158,9 @@ class Preprocessor:
         if self._minmax:
             x -= shift
         x /= spread
-        inputs = [
-            name if level is None else f"{name}={level}" for name, level in zip(names, levels, strict=True)
-        ]
+        inputs = [name if level is None else f"{name}={level}" for name, level in zip(names, levels, strict=True)]
         fitted = (effects, fill, shift, spread, deviation)
-        return Transform(
-            self.scale, self.nuisance, names, levels, is_gene, *fitted, None, inputs, names, discrete
-        ), x
+        return Transform(self.scale, self.nuisance, names, levels, is_gene, *fitted, None, inputs, names, discrete), x
 
     def _remove_effects(self, x: Array, corrected: Array) -> tuple[Array, Array, Array | None]:
         """Subtract means and nuisance effects in place. Return them, the SD before, and where values are missing."""
@@ -231,9 +219,7 @@ def _with_components(transform: Transform, x: Array, features: Features) -> tupl
     """Replace the members of each reduced group by their leading principal components, with unit variance."""
     reductions = features.reductions
     members = {group: np.isin(transform.features, found) for group, (found, _) in reductions.items()}
-    direct = np.flatnonzero(
-        ~np.any(list(members.values()), axis=0) | np.isin(transform.features, features.also_raw)
-    )
+    direct = np.flatnonzero(~np.any(list(members.values()), axis=0) | np.isin(transform.features, features.also_raw))
     blocks, names = [np.eye(x.shape[1], dtype=np.float32)[:, direct]], []
     for group, used in members.items():
         _, singular, axes = np.linalg.svd(x[:, used] - x[:, used].mean(axis=0), full_matrices=False)

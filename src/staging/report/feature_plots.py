@@ -21,9 +21,7 @@ def _sfbs_curve(run: Run) -> Figure | None:
     figure, (axis,) = panels(1, 4.8)
     axis.plot(by_size.mean(), color=BLUE)
     axis.fill_between(by_size.mean().index, by_size.min(), by_size.max(), color=BLUE, alpha=0.15, linewidth=0)
-    axis.axvline(
-        run.table("resplits")["after SFBS"].median(), color=GREY, linestyle=":", label="Median size chosen"
-    )
+    axis.axvline(run.table("resplits")["after SFBS"].median(), color=GREY, linestyle=":", label="Median size chosen")
     axis.set(xlabel="Features kept", ylabel="Inner score (higher is better)")
     axis.legend()
     return figure
@@ -48,9 +46,7 @@ def _shap_sizes(run: Run) -> Figure | None:
     figure, (axis,) = panels(1, 5.6, 1.2 + 0.2 * len(table))
     left = np.zeros(len(table))
     for name, colour in list(colours(run.classes).items())[len(run.classes) == 2 :]:
-        axis.barh(
-            range(len(table)), sizes := table[f"mean_abs_shap_{name}"], left=left, color=colour, label=name
-        )
+        axis.barh(range(len(table)), sizes := table[f"mean_abs_shap_{name}"], left=left, color=colour, label=name)
         left += sizes
     axis.set_yticks(range(len(table)), feature_labels(run, table["feature"]), fontsize=8)
     axis.set(xlabel="Mean absolute SHAP value", ylim=(len(table) - 0.4, -0.6))
@@ -71,9 +67,7 @@ def _shap_summary(run: Run) -> Figure | None:
     for axis, name in zip(axes, classes, strict=True):
         shown = sizes[f"shap_{name}"].nlargest(_SHOWN).index
         drawn = [values.iloc[rng.permutation(rows_of[feature])[:_POINTS_A_FEATURE]] for feature in shown]
-        points = pd.concat(
-            [part.assign(row=row, level=part["value"].rank(pct=True)) for row, part in enumerate(drawn)]
-        )
+        points = pd.concat([part.assign(row=row, level=part["value"].rank(pct=True)) for row, part in enumerate(drawn)])
         jitter = rng.uniform(-0.3, 0.3, len(points))
         axis.scatter(
             points[f"shap_{name}"],
@@ -144,11 +138,7 @@ def _partial_dependence(run: Run) -> Figure | None:
         for model, colour in colours(table["model"].unique()).items():
             curve = table[(table["feature"] == feature) & (table["model"] == model)]
             axis.plot(
-                curve["value"],
-                curve[f"p_{last}"],
-                color=colour,
-                label=model,
-                marker="o" if len(curve) < 4 else "",
+                curve["value"], curve[f"p_{last}"], color=colour, label=model, marker="o" if len(curve) < 4 else ""
             )
         axis.set(xlabel=label)
         axis.locator_params(nbins=4)

@@ -23,13 +23,7 @@ def methods_paragraph(run: Run) -> str:
     software = f"Analyses used ad-staging {versions.get('ad-staging', '')} on Python {versions['python']}, with seed {run.settings.seed}."
     return (
         " ".join(
-            filter(
-                None,
-                (
-                    part(run)
-                    for part in (_people, _splits, _preparation, _selection, _model, _scoring, _genes)
-                ),
-            )
+            filter(None, (part(run) for part in (_people, _splits, _preparation, _selection, _model, _scoring, _genes)))
         )
         + " "
         + software
@@ -41,9 +35,7 @@ def _people(run: Run) -> str:
     counts = ", ".join(f"{count:,} {name}" for name, count in record["samples"].items())
     features = " and ".join(
         f"{count:,} {kind}"
-        for kind, count in zip(
-            ("expression features", "clinical markers"), record["features"].values(), strict=True
-        )
+        for kind, count in zip(("expression features", "clinical markers"), record["features"].values(), strict=True)
         if count
     )
     text = f"We analysed {'SIMULATED data: ' * record['simulated']}{sum(record['samples'].values()):,} samples from {record['people']:,} people ({counts}; {record['source']}), with {features}."
@@ -62,13 +54,9 @@ def _people(run: Run) -> str:
 def _splits(run: Run) -> str:
     split, repeats = run.settings.split, run.settings.resplits
     if external := run.record.get("external"):
-        model = (
-            "final model" if external["mode"] == "frozen" else "pipeline, refitted on the shared features,"
-        )
+        model = "final model" if external["mode"] == "frozen" else "pipeline, refitted on the shared features,"
         harmonised = (
-            "Its features were given the training means and SDs, without its labels."
-            if external["harmonised"]
-            else ""
+            "Its features were given the training means and SDs, without its labels." if external["harmonised"] else ""
         )
         return f"This cohort was used only to test the {model} of a study on {external['trained_on']}; features were matched by {external['matched_by']}. {harmonised}".strip()
     held = f"{split.test_size:.0%} of people" if split.test_size < 1 else f"{split.test_size:.0f} people"
@@ -117,30 +105,21 @@ def _selection(run: Run) -> str:
     criterion = (
         selection.estimator
         or selection.scoring
-        or {
-            "ridge": "ridge regression on one-hot labels",
-            "least_squares": "least squares on the class number",
-        }[selection.criterion]
+        or {"ridge": "ridge regression on one-hot labels", "least_squares": "least squares on the class number"}[
+            selection.criterion
+        ]
     )
     return f"{ranking}Sequential floating backward selection ({criterion}, {selection.folds} inner folds) chose {size}."
 
 
 def _model(run: Run) -> str:
     model = run.settings.model
-    searched = " Hyperparameters were chosen by cross-validation within the training rows." * bool(
-        model.search
-    )
+    searched = " Hyperparameters were chosen by cross-validation within the training rows." * bool(model.search)
     if model.name != "mlp":
-        params = (
-            f" ({', '.join(f'{name}={value}' for name, value in model.params.items())})"
-            if model.params
-            else ""
-        )
+        params = f" ({', '.join(f'{name}={value}' for name, value in model.params.items())})" if model.params else ""
         return f"The classifier was {_MODELS[model.name]}{params}, fitted on real rows.{searched}"
     networks = (
-        f"an ensemble of {model.members} multilayer perceptrons"
-        if model.members > 1
-        else "a multilayer perceptron"
+        f"an ensemble of {model.members} multilayer perceptrons" if model.members > 1 else "a multilayer perceptron"
     )
     oversampling = " before the rest were balanced with Borderline-SMOTE" * model.oversample
     return (

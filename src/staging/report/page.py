@@ -36,20 +36,8 @@ _AGGREGATE_FILES = (
     *("metrics.json", "panel.csv", "cohort_table.csv", "subgroups.csv", "SIMULATED.txt"),
     *("explain/features.csv", "explain/importance.csv", "comparison/*.csv"),
     *("network/arcs.csv", "network/marker_differences.csv", "network/risk_groups.csv"),
-    *(
-        "genes/*.txt",
-        "genes/*.gmt",
-        "genes/*.rnk",
-        "genes/ranked.csv",
-        "genes/genes.csv",
-        "genes/all_probes.csv",
-    ),
-    *(
-        "genes/class_markers.csv",
-        "genes/cell_types.csv",
-        "genes/enrichment.csv",
-        "genes/marker_relations.csv",
-    ),
+    *("genes/*.txt", "genes/*.gmt", "genes/*.rnk", "genes/ranked.csv", "genes/genes.csv", "genes/all_probes.csv"),
+    *("genes/class_markers.csv", "genes/cell_types.csv", "genes/enrichment.csv", "genes/marker_relations.csv"),
 )
 
 
@@ -66,17 +54,10 @@ def write_report(run: Run, folder: Path | None = None, aggregate: bool = False) 
                 partial.write_bytes(image)
         if drawn[at]:
             figures.setdefault(plot.section, []).append(
-                {
-                    "name": plot.name,
-                    "caption": plot.caption,
-                    "svg": base64.b64encode(drawn[at]["svg"]).decode(),
-                }
+                {"name": plot.name, "caption": plot.caption, "svg": base64.b64encode(drawn[at]["svg"]).decode()}
             )
     environment = Environment(
-        loader=PackageLoader("staging.report", ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
+        loader=PackageLoader("staging.report", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters["cell"] = summary.cell_text
     write_text(
@@ -100,15 +81,11 @@ def export_aggregates(run: Run, folder: Path) -> Path:
 def _contents(run: Run, aggregate: bool) -> dict[str, Any]:
     ranked, done, excluded = run.table("genes/ranked"), run.table("resplits"), run.table("excluded")
     steps = (
-        done[done["split"] != "final"]
-        .filter(regex=r"^after ")
-        .rename(columns=lambda name: name.removeprefix("after "))
+        done[done["split"] != "final"].filter(regex=r"^after ").rename(columns=lambda name: name.removeprefix("after "))
     )
     # A reason can quote a sample's own label.
     reasons = (
-        excluded["reason"].astype(object).str.replace(r" '.*'", "", regex=True)
-        if aggregate
-        else excluded["reason"]
+        excluded["reason"].astype(object).str.replace(r" '.*'", "", regex=True) if aggregate else excluded["reason"]
     )
     return {
         "run": run,
@@ -116,9 +93,7 @@ def _contents(run: Run, aggregate: bool) -> dict[str, Any]:
         "aggregate": aggregate,
         "title": summary.title(run),
         "verdict": summary.verdict(run),
-        "overall": pd.DataFrame(
-            summary.overall_scores(run).items(), columns=["Score", "Mean (95% interval)"]
-        ),
+        "overall": pd.DataFrame(summary.overall_scores(run).items(), columns=["Score", "Mean (95% interval)"]),
         "by_class": summary.class_scores(run),
         "baselines": summary.baseline_scores(run),
         "predictive_values": summary.predictive_value_table(run),

@@ -46,9 +46,7 @@ def _roc_and_precision(run: Run) -> Figure:
         precision.axhline(np.average(member, weights=weights), color=colour, linestyle=":", linewidth=1)
     roc.plot([0, 1], [0, 1], ":", color=GREY)
     roc.set(xlabel="1 - specificity", ylabel="Sensitivity", title="ROC", xlim=(0, 1), ylim=(0, 1.02))
-    precision.set(
-        xlabel="Recall", ylabel="Precision", title="Precision and recall", xlim=(0, 1), ylim=(0, 1.02)
-    )
+    precision.set(xlabel="Recall", ylabel="Precision", title="Precision and recall", xlim=(0, 1), ylim=(0, 1.02))
     roc.legend(loc="lower right")
     precision.legend(loc="best")
     return figure
@@ -56,10 +54,7 @@ def _roc_and_precision(run: Run) -> Figure:
 
 def _confusion(run: Run) -> Figure:
     counts = np.array([[cell["mean"] for cell in row.values()] for row in run.metrics["confusion"].values()])
-    shares, size = (
-        counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9),
-        min(2.4 + 0.5 * len(counts), 12),
-    )
+    shares, size = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9), min(2.4 + 0.5 * len(counts), 12))
     figure, (axis,) = panels(1, size + 0.4, size)
     axis.pcolormesh(*[np.arange(len(counts))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), share in np.ndenumerate(shares if len(counts) <= 12 else []):
@@ -102,12 +97,7 @@ def _decision_curves(run: Run) -> Figure:
     classes, thresholds = list(_by_class(run))[:9], np.linspace(0.02, 0.8, 40)
     figure, axes = panels(len(classes), 3.1 if len(classes) > 1 else 4.4, 3.0)
     for axis, (name, colour, member, probability, weights, _) in zip(axes, classes, strict=True):
-        axis.plot(
-            thresholds,
-            curves.net_benefit(member, probability, weights, thresholds),
-            color=colour,
-            label="Model",
-        )
+        axis.plot(thresholds, curves.net_benefit(member, probability, weights, thresholds), color=colour, label="Model")
         axis.plot(
             thresholds,
             curves.net_benefit(member, np.ones(len(member)), weights, thresholds),
@@ -117,12 +107,7 @@ def _decision_curves(run: Run) -> Figure:
         )
         axis.axhline(0, color="black", linewidth=0.8, label="Act on none")
         share = np.average(member, weights=weights)
-        axis.set(
-            xlabel="Threshold probability",
-            ylabel="Net benefit",
-            title=name,
-            ylim=(-0.15 * share, 1.1 * share),
-        )
+        axis.set(xlabel="Threshold probability", ylabel="Net benefit", title=name, ylim=(-0.15 * share, 1.1 * share))
     axes[0].legend()
     return figure
 
@@ -157,9 +142,7 @@ def _panel_size(run: Run) -> Figure | None:
     size = random[0]["value"]
     figure = _curve(run, "size", size, "Features in the panel") or panels(1, 4.6)[0]
     axis = figure.axes[0]
-    axis.plot(
-        [size] * len(random), [arm["auc"]["mean"] for arm in random], "x", color=ORANGE, label="Random panels"
-    )
+    axis.plot([size] * len(random), [arm["auc"]["mean"] for arm in random], "x", color=ORANGE, label="Random panels")
     axis.legend()
     return figure
 
@@ -179,12 +162,7 @@ PLOTS = (
         "Each class against the rest: the mean curve, the central 90% of resplits, and the area.",
         _roc_and_precision,
     ),
-    Plot(
-        "confusion",
-        "performance",
-        "Shares of each true class, and mean counts in a held-out set.",
-        _confusion,
-    ),
+    Plot("confusion", "performance", "Shares of each true class, and mean counts in a held-out set.", _confusion),
     Plot(
         "calibration",
         "performance",

@@ -40,9 +40,7 @@ def _cost(run: Run) -> Figure | None:
         axis.vlines(own["cost"], own["auc_low"], own["auc_high"], color=colour, linewidth=0.6)
         axis.plot(own["cost"], own["auc"], "o", color=colour, label=model)
     for row in grid.sort_values("auc").drop_duplicates("markers", keep="last").itertuples():
-        axis.annotate(
-            fill(row.markers, 24), (row.cost, row.auc), xytext=(5, 3), textcoords="offset points", fontsize=7
-        )
+        axis.annotate(fill(row.markers, 24), (row.cost, row.auc), xytext=(5, 3), textcoords="offset points", fontsize=7)
     axis.set(xlabel="Cost", ylabel="ROC AUC")
     axis.margins(x=0.15)
     axis.legend()
@@ -63,13 +61,7 @@ def _network(run: Run) -> Figure | None:
     for node, label in zip(graph, feature_labels(run, graph), strict=True):
         style = {"boxstyle": "round", "facecolor": ORANGE if node == "label" else "white", "edgecolor": GREY}
         boxes[node] = axis.text(
-            *place[node],
-            fill(label.replace("/", " "), 16),
-            ha="center",
-            va="center",
-            fontsize=7,
-            bbox=style,
-            zorder=3,
+            *place[node], fill(label.replace("/", " "), 16), ha="center", va="center", fontsize=7, bbox=style, zorder=3
         )
     for start, end, strength, directed in arcs.to_numpy():
         if start in place and end in place:
@@ -83,8 +75,7 @@ def _network(run: Run) -> Figure | None:
                 "",
                 place[end],
                 place[start],
-                arrowprops=arrow
-                | {"patchA": boxes[start].get_bbox_patch(), "patchB": boxes[end].get_bbox_patch()},
+                arrowprops=arrow | {"patchA": boxes[start].get_bbox_patch(), "patchB": boxes[end].get_bbox_patch()},
                 zorder=4,
             )
             axis.text(
@@ -114,12 +105,7 @@ def _risk_differences(run: Run) -> Figure | None:
 
 
 PLOTS = (
-    Plot(
-        "comparison",
-        "comparison",
-        "Every cell uses the same people and splits. Lines are 95% intervals.",
-        _grid,
-    ),
+    Plot("comparison", "comparison", "Every cell uses the same people and splits. Lines are 95% intervals.", _grid),
     Plot("cost", "comparison", "Held-out AUC against the summed cost of each set of markers.", _cost),
     Plot(
         "network",

@@ -66,14 +66,12 @@ def verdict(run: Run) -> list[str]:
     outcomes: dict[str, list[str]] = {"beats": [], "is not clearly different from": [], "is worse than": []}
     for arm in arms(run, "baseline", "variant"):
         if arm["name"] == "without_defining_scores":
-            lines.append(
-                f"Without the scores that define the diagnosis, macro AUC is {interval_text(arm['auc'])}."
-            )
+            lines.append(f"Without the scores that define the diagnosis, macro AUC is {interval_text(arm['auc'])}.")
         else:
             low, high = arm["gain"]["low"] or 0, arm["gain"]["high"] or 0
-            outcomes[
-                "beats" if low > 0 else "is worse than" if high < 0 else "is not clearly different from"
-            ].append(ARM_TITLES[arm["name"]])
+            outcomes["beats" if low > 0 else "is worse than" if high < 0 else "is not clearly different from"].append(
+                ARM_TITLES[arm["name"]]
+            )
     lines += [f"The model {outcome} {'; '.join(names)}." for outcome, names in outcomes.items() if names]
     if any(arm["name"] == "technical" and (arm["auc"]["low"] or 0) > 0.5 for arm in arms(run, "baseline")):
         lines.append("Technical variables alone predict the label, so this cohort is confounded.")
@@ -91,9 +89,7 @@ def overall_scores(run: Run) -> dict[str, str]:
     """Scores of the whole model, with their intervals."""
     metrics = run.metrics
     pairs = {
-        f"AUC {name.replace('_vs_', ' against ')}": found
-        for name, found in metrics["auc"].items()
-        if "_vs_" in name
+        f"AUC {name.replace('_vs_', ' against ')}": found for name, found in metrics["auc"].items() if "_vs_" in name
     }
     found = {"Macro ROC AUC": metrics["auc"]["macro"], **(pairs if 1 < len(pairs) <= 10 else {})}
     found |= {
@@ -109,10 +105,7 @@ def class_scores(run: Run) -> pd.DataFrame:
     names = {"ROC AUC": "auc", "PR AUC": "pr_auc", "Sensitivity": "sensitivity", "Specificity": "specificity"}
     return pd.DataFrame(
         [
-            {
-                "Class": name,
-                **{column: interval_text(run.metrics[key][name]) for column, key in names.items()},
-            }
+            {"Class": name, **{column: interval_text(run.metrics[key][name]) for column, key in names.items()}}
             for name in run.classes
         ]
     )
@@ -132,21 +125,14 @@ def predictive_value_table(run: Run) -> pd.DataFrame:
     rows, counts = [], run.record["samples"]
     for name in run.classes[len(run.classes) == 2 :]:
         sensitivity, specificity = (run.metrics[key][name]["mean"] for key in ("sensitivity", "specificity"))
-        actual = {
-            label: sum(cell["mean"] for cell in row.values())
-            for label, row in run.metrics["confusion"].items()
-        }
+        actual = {label: sum(cell["mean"] for cell in row.values()) for label, row in run.metrics["confusion"].items()}
         for basis, share in (
             ("this cohort", actual[name] / sum(actual.values())),
             ("assumed", run.settings.explain.prevalence.get(name, 0.1)),
         ):
             if counts[name]:
-                rows.append(
-                    (name, f"{share:.1%} ({basis})", *predictive_values(sensitivity, specificity, share))
-                )
-    return pd.DataFrame(
-        rows, columns=["Class", "Prevalence", "Positive predictive value", "Negative predictive value"]
-    )
+                rows.append((name, f"{share:.1%} ({basis})", *predictive_values(sensitivity, specificity, share)))
+    return pd.DataFrame(rows, columns=["Class", "Prevalence", "Positive predictive value", "Negative predictive value"])
 
 
 def grid_scores(run: Run) -> pd.DataFrame:

@@ -20,8 +20,7 @@ def print_summary(run: Run) -> None:
     """One table of a run's scores, then its verdict and where its files are."""
     console, simulated = _console(), run.record["simulated"]
     table = _table(
-        ["", "Mean (95% interval)", "Our gain in macro AUC"],
-        summary.title(run) + f" ({_SIMULATED})" * simulated,
+        ["", "Mean (95% interval)", "Our gain in macro AUC"], summary.title(run) + f" ({_SIMULATED})" * simulated
     )
     for row in summary.overall_scores(run).items():
         table.add_row(*row)
@@ -59,13 +58,10 @@ def print_inspection(inspection: "Inspection") -> None:
     print_table(cohort_table(cohort), cohort.origin.name + f" ({_SIMULATED})" * cohort.origin.simulated)
     if cohort.excluded:
         print_table(
-            pd.Series(cohort.excluded).value_counts().rename_axis("reason").reset_index(name="samples"),
-            "Excluded",
+            pd.Series(cohort.excluded).value_counts().rename_axis("reason").reset_index(name="samples"), "Excluded"
         )
     _console().print(
-        f"The checks made {len(inspection.findings)} findings."
-        if inspection.findings
-        else "The checks found nothing."
+        f"The checks made {len(inspection.findings)} findings." if inspection.findings else "The checks found nothing."
     )
 
 
@@ -98,9 +94,7 @@ def print_table(frame: pd.DataFrame, title: str) -> None:
 
 
 def _table(columns: list[str], title: str) -> Table:
-    return Table(
-        *columns, title=title, title_justify="left", title_style="bold", box=box.HORIZONTALS, pad_edge=False
-    )
+    return Table(*columns, title=title, title_justify="left", title_style="bold", box=box.HORIZONTALS, pad_edge=False)
 
 
 def _console() -> Console:

@@ -23,9 +23,7 @@ from staging.settings import Model, Preprocess, Selection, Settings
 from staging.splits import Split, hold_out, make_splits
 from staging.tasks.conversion import label_at
 
-Role = Literal[
-    "main", "baseline", "variant", "cell", "leaky", "horizon", "learning", "size", "random", "permutation"
-]
+Role = Literal["main", "baseline", "variant", "cell", "leaky", "horizon", "learning", "size", "random", "permutation"]
 
 MAX_CELLS = 500
 _PANEL_SIZES = (1, 2, 5, 10, 20, 50)
@@ -69,8 +67,7 @@ def study_arms(cohort: Cohort, splits: Sequence[Split], settings: Settings) -> l
     everything = Arm("main", "main", cohort, splits, settings, inspected=True)
     used = _grouped(cohort, settings, settings.modality.groups or _compared_groups(settings))
     main = replace(
-        everything,
-        cohort=_fixed_panel(used, settings.selection) if settings.selection.method == "fixed" else used,
+        everything, cohort=_fixed_panel(used, settings.selection) if settings.selection.method == "fixed" else used
     )
     arms = [
         main,
@@ -96,9 +93,7 @@ def panel_arms(main: Arm, everything: Cohort, size: int) -> list[Arm]:
             names, min(size, len(names)), replace=False
         )
         cohort = everything.with_features(everything.features.only(drawn))
-        arms.append(
-            main.variant(f"random_{number + 1}", "random", cohort=cohort, settings=unselected, value=size)
-        )
+        arms.append(main.variant(f"random_{number + 1}", "random", cohort=cohort, settings=unselected, value=size))
     return arms
 
 
@@ -107,9 +102,7 @@ def group_members(cohort: Cohort, settings: Settings, name: str) -> list[str]:
     features = cohort.features
     if name == "genes" and features.gene_count:
         return features.names[: features.gene_count].tolist()
-    return members(
-        name, group_named(settings, name).but(optional=True), features.names[features.gene_count :].tolist()
-    )
+    return members(name, group_named(settings, name).but(optional=True), features.names[features.gene_count :].tolist())
 
 
 def _compared_groups(settings: Settings) -> list[str]:
@@ -123,9 +116,7 @@ def _grouped(cohort: Cohort, settings: Settings, groups: Sequence[str], all_gene
     if not settings.modality.clinical:
         raise InputError("Marker groups need modality=clinical or modality=fusion.")
     found = {name: group_members(cohort, settings, name) for name in groups}
-    reductions = {
-        name: (found[name], count) for name in groups if (count := group_named(settings, name).components)
-    }
+    reductions = {name: (found[name], count) for name in groups if (count := group_named(settings, name).components)}
     raw = {marker for name in groups if name not in reductions for marker in found[name]}
     if all_genes:
         raw |= {
@@ -134,9 +125,7 @@ def _grouped(cohort: Cohort, settings: Settings, groups: Sequence[str], all_gene
         }
     reduced = {marker for names, _ in reductions.values() for marker in names}
     return cohort.with_features(
-        replace(
-            cohort.features.only(raw | reduced), reductions=reductions, also_raw=tuple(sorted(raw & reduced))
-        )
+        replace(cohort.features.only(raw | reduced), reductions=reductions, also_raw=tuple(sorted(raw & reduced)))
     )
 
 
@@ -145,9 +134,7 @@ def _fixed_panel(cohort: Cohort, selection: Selection) -> Cohort:
     wanted = list(selection.features)
     if selection.file:
         lines = text_lines(cohort.origin.read(File.at(selection.file)))
-        firsts = [
-            re.split(r"[,;\t]", line)[0].strip().strip('"') for line in lines if not line.startswith("#")
-        ]
+        firsts = [re.split(r"[,;\t]", line)[0].strip().strip('"') for line in lines if not line.startswith("#")]
         wanted += [
             repair_date(name)
             for name in firsts
@@ -156,9 +143,7 @@ def _fixed_panel(cohort: Cohort, selection: Selection) -> Cohort:
     features = cohort.features
     by_case = {name.casefold(): name for name in features.names}
     by_symbol = probes_of(features.table, {name: [name] for name in wanted})
-    found = {
-        name: [by_case[name.casefold()]] if name.casefold() in by_case else by_symbol[name] for name in wanted
-    }
+    found = {name: [by_case[name.casefold()]] if name.casefold() in by_case else by_symbol[name] for name in wanted}
     absent = [name for name, matches in found.items() if not matches]
     if 2 * len(absent) >= max(len(found), 1) or not found:
         raise InputError(
@@ -178,20 +163,14 @@ def _baselines(arm: Arm) -> Iterator[Arm]:
     def from_sheet(name: str, columns: list[str], model: Model) -> Arm:
         # These variables are the features here, so none of them is corrected away.
         samples = cohort.samples.drop(columns="batch", errors="ignore")
-        sheet = replace(
-            cohort, features=Features.from_columns(cohort.samples[columns]), samples=samples, removed={}
-        )
+        sheet = replace(cohort, features=Features.from_columns(cohort.samples[columns]), samples=samples, removed={})
         return arm.variant(name, "baseline", cohort=sheet, settings=plain.but(model=model))
 
     yield from_sheet("constant", [], Model(name="constant"))
     for name, columns in (("demographic", ("age", "sex", "apoe4")), ("technical", ("batch", "rin", "phase"))):
         if known := cohort.known(*columns):
             yield from_sheet(name, known, Model(name="logistic", params={"C": 1.0}))
-    unreduced = (
-        cohort.with_features(replace(cohort.features, reductions={}))
-        if cohort.features.reductions
-        else cohort
-    )
+    unreduced = cohort.with_features(replace(cohort.features, reductions={})) if cohort.features.reductions else cohort
     yield arm.variant("ridge", "baseline", cohort=unreduced, settings=plain.but(model=Model(name="logistic")))
 
 
@@ -204,9 +183,7 @@ def _variants(main: Arm) -> Iterator[Arm]:
     defining = among(markers, settings.modality.defining)
     if settings.task.name in ("stage", "onset") and 0 < len(defining) < len(features.names):
         yield main.variant(
-            "without_defining_scores",
-            "variant",
-            cohort=main.on(features.names[~np.isin(features.names, defining)]),
+            "without_defining_scores", "variant", cohort=main.on(features.names[~np.isin(features.names, defining)])
         )
 
 
@@ -232,15 +209,11 @@ def _cells(everything: Arm, main: Arm) -> Iterator[Arm]:
     if not any(set(groups) == set(own) for groups in sets.values()):
         sets[" + ".join(own) or "all features"] = own
     cohorts = {
-        title: main.cohort
-        if set(groups) == set(own)
-        else _grouped(everything.cohort, settings, groups, False)
+        title: main.cohort if set(groups) == set(own) else _grouped(everything.cohort, settings, groups, False)
         for title, groups in sets.items()
     }
     grid = list(
-        product(
-            sets, compare.models or [settings.model.name], compare.selections or [settings.selection.method]
-        )
+        product(sets, compare.models or [settings.model.name], compare.selections or [settings.selection.method])
     )
     if len(grid) > MAX_CELLS:
         raise InputError(
@@ -250,15 +223,11 @@ def _cells(everything: Arm, main: Arm) -> Iterator[Arm]:
         params = settings.model.params if name == settings.model.name else compare.params.get(name, {})
         search = settings.model.search if name == settings.model.name else bool(settings.model.search)
         model = settings.model.but(name=name, params=params, search=search)
-        changed = settings.model_copy(
-            update={"model": model, "selection": settings.selection.but(method=method)}
-        )
+        changed = settings.model_copy(update={"model": model, "selection": settings.selection.but(method=method)})
         folder = re.sub(r"\W+", "_", f"{number:02d} {title[:60]} {name}")
         cell = Cell(title, sets[title], name, method)
         inspected = cohorts[title] is main.cohort and method == settings.selection.method
-        yield main.variant(
-            folder, "cell", cohort=cohorts[title], settings=changed, cell=cell, inspected=inspected
-        )
+        yield main.variant(folder, "cell", cohort=cohorts[title], settings=changed, cell=cell, inspected=inspected)
 
 
 def _horizons(main: Arm) -> Iterator[Arm]:
@@ -291,10 +260,7 @@ def _shuffled(main: Arm, number: int) -> Arm:
     """The main arm with outcomes shuffled between people of one batch who have the same number of rows."""
     cohort, settings = main.cohort, main.settings
     rows = pd.DataFrame(
-        {
-            "person": cohort.people,
-            "batch": cohort.samples.get("batch", pd.Series("", cohort.samples.index)).to_numpy(),
-        }
+        {"person": cohort.people, "batch": cohort.samples.get("batch", pd.Series("", cohort.samples.index)).to_numpy()}
     )
     of_person = rows.groupby("person").indices
     people = rows.groupby("person").agg(batch=("batch", "first"), size=("batch", "size"))
@@ -305,8 +271,7 @@ def _shuffled(main: Arm, number: int) -> Arm:
         )
     outcome = [name for name in ("label", "time", "event", "free", "score") if name in cohort.samples]
     shuffled = replace(
-        cohort,
-        samples=cohort.samples.assign(**{name: cohort.samples[name].to_numpy()[source] for name in outcome}),
+        cohort, samples=cohort.samples.assign(**{name: cohort.samples[name].to_numpy()[source] for name in outcome})
     )
     splits = make_splits(
         shuffled,

@@ -71,9 +71,7 @@ class SplitDataModule(lightning.LightningDataModule):
         x = prepared.transform.apply(self.cohort, self.split.train)
         horizon = self.settings.task.horizon_years
         survival = (
-            (x, samples["time"].to_numpy(), samples["event"].to_numpy(bool), horizon)
-            if "time" in samples
-            else None
+            (x, samples["time"].to_numpy(), samples["event"].to_numpy(bool), horizon) if "time" in samples else None
         )
         x = np.ascontiguousarray(x[self.cohort.y[self.split.train] >= 0])
         return Training(
@@ -115,9 +113,7 @@ class SplitDataModule(lightning.LightningDataModule):
         )
 
     def _weights(self) -> Array:
-        weights = censoring_weights(
-            self.cohort.samples.iloc[self.split.train], self.settings.task.horizon_years
-        )
+        weights = censoring_weights(self.cohort.samples.iloc[self.split.train], self.settings.task.horizon_years)
         return weights[self.cohort.y[self.split.train] >= 0]
 
     def _prepare(self) -> Prepared:
@@ -140,9 +136,7 @@ class SplitDataModule(lightning.LightningDataModule):
                 "or (with selection=anova_lasso) has more missing values than selection.max_missing."
             )
         score = self.cohort.samples["score"].to_numpy()[self.rows] if "score" in self.cohort.samples else None
-        unscreened = self.unscreened(
-            np.isin(features.positions(transform.owners), np.arange(features.gene_count))
-        )
+        unscreened = self.unscreened(np.isin(features.positions(transform.owners), np.arange(features.gene_count)))
         panel = choose_panel(
             x, self.y, fold, selection, self.seed, unscreened=unscreened, score=score, device=self.tree_device
         )
@@ -175,9 +169,7 @@ class AllFeaturesDataModule(SplitDataModule):
 
     def training(self) -> Training:
         """The real training rows."""
-        return Training(
-            self._x, self.y, self.people, self._weights(), np.full(self._x.shape[1], -1), self.seed
-        )
+        return Training(self._x, self.y, self.people, self._weights(), np.full(self._x.shape[1], -1), self.seed)
 
     def held_out(self, keep_missing: bool = False) -> Array:
         """The held-out rows."""
@@ -196,10 +188,7 @@ class AllFeaturesDataModule(SplitDataModule):
             preprocessor.nuisance.design(cohort.samples.iloc[test]),
             preprocessor.scale.row_factors(features, test),
         )
-        own, crossed = (
-            np.zeros((len(self.rows),) * 2, np.float32),
-            np.zeros((len(test), len(self.rows)), np.float32),
-        )
+        own, crossed = (np.zeros((len(self.rows),) * 2, np.float32), np.zeros((len(test), len(self.rows)), np.float32))
         for _, transform, x in preprocessor.chunks(count, least=len(self.rows)):
             own += x @ x.T
             crossed += transform.finish(transform.encoded(features, test, factors), design) @ x.T

@@ -40,9 +40,7 @@ class Devices:
         """Honour `accelerator`, and check the optional packages that the settings need."""
         if settings.logger == "tensorboard" and not find_spec("tensorboard"):
             raise InputError('logger=tensorboard needs the tensorboard extra: pip install ".[tensorboard]".')
-        os.environ.setdefault(
-            "PYTORCH_NVML_BASED_CUDA_CHECK", "1"
-        )  # looks for a GPU without spoiling later forks
+        os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # looks for a GPU without spoiling later forks
         present = settings.accelerator != "cpu" and torch.cuda.is_available()
         if settings.accelerator == "gpu" and not present:
             raise InputError(
@@ -101,13 +99,9 @@ class Engine:
             self._fit_and_score(distinct, units, workers)
         return units | dict.fromkeys(twins, units[arms[0].name])
 
-    def repeat(
-        self, arm: Arm, title: str, function: Callable[..., list[Any]], unit: Unit, count: int
-    ) -> list[Any]:
+    def repeat(self, arm: Arm, title: str, function: Callable[..., list[Any]], unit: Unit, count: int) -> list[Any]:
         """Call a stage function for each of `count` numbers, spread over the workers."""
-        jobs: list[Job] = [
-            (function, 0, (unit, range(start, min(start + 5, count)))) for start in range(0, count, 5)
-        ]
+        jobs: list[Job] = [(function, 0, (unit, range(start, min(start + 5, count)))) for start in range(0, count, 5)]
         with Workers([arm], self._settings.workers, self._settings.scheduler) as workers:
             results = dict(self._progress.track(title, workers.run(jobs), len(jobs)))
         return list(chain.from_iterable(results[at] for at in range(len(jobs))))
@@ -123,11 +117,7 @@ class Engine:
                     continue
                 # Selections also go to the cache, where a run that changes only the model finds them.
                 selects = arm.settings.selection.method not in ("none", "fixed")
-                cached = (
-                    Slot(storage.cache_folder() / "selections" / f"{slot.key}.npz", slot.key)
-                    if selects
-                    else None
-                )
+                cached = Slot(storage.cache_folder() / "selections" / f"{slot.key}.npz", slot.key) if selects else None
                 if (found := slot.get()) is None and cached and (found := cached.get()):
                     slot.put(found)
                 if found:
@@ -147,8 +137,7 @@ class Engine:
                     cached.put(prepared)
         for _, arm in sharing:
             units[arm.name] = [
-                replace(unit, prepared=self._prepared[self._keys(arm, unit.split)[0]])
-                for unit in units[arm.name]
+                replace(unit, prepared=self._prepared[self._keys(arm, unit.split)[0]]) for unit in units[arm.name]
             ]
 
     def _fit_on_gpu(self, arms: Sequence[Arm], units: dict[str, list[Unit]]) -> None:
@@ -168,9 +157,7 @@ class Engine:
                 own[at] = replace(own[at], classifier=classifier)
 
     def _fit_and_score(self, arms: Sequence[Arm], units: dict[str, list[Unit]], workers: Workers) -> None:
-        groups = [
-            (at, group) for at, arm in enumerate(arms) for group in self._groups(arm, units[arm.name], "cpu")
-        ]
+        groups = [(at, group) for at, arm in enumerate(arms) for group in self._groups(arm, units[arm.name], "cpu")]
         # Split by split, so that cheap and costly jobs mix and the time remaining is a fair guess.
         groups.sort(key=lambda job: job[1].start / len(units[arms[job[0]].name]))
         jobs: list[Job] = [
@@ -189,11 +176,7 @@ class Engine:
         """Unfinished runs of splits to fit together. They depend on the settings alone, never on the workers."""
         model, size = arm.settings.model, _MOST_SPLITS_TOGETHER[device]
         if device == "cpu":
-            size = (
-                min(size, max(1, _ROWS_A_STEP // (model.members * model.batch_size)))
-                if model.name == "mlp"
-                else 1
-            )
+            size = min(size, max(1, _ROWS_A_STEP // (model.members * model.batch_size))) if model.name == "mlp" else 1
         groups = (range(start, min(start + size, len(units))) for start in range(0, len(units), size))
         return (group for group in groups if not all(units[at].scored for at in group))
 
@@ -244,8 +227,6 @@ def _code() -> str:
     """Changes with this package's source and with the libraries that it computes with."""
     package = Path(__file__).parents[1]
     sources = [
-        path.read_text(encoding="utf-8")
-        for path in sorted(package.rglob("*.py"))
-        if path.parent.name != "report"
+        path.read_text(encoding="utf-8") for path in sorted(package.rglob("*.py")) if path.parent.name != "report"
     ]
     return storage.digest(sources, [version(name) for name in ("numpy", "scikit-learn", "torch")])

@@ -59,17 +59,13 @@ class Evaluated:
         if self.pooled and self.arm.settings.model.name == "constant":
             # Each fold's constant leans away from the people that it holds out, which pooling would score as skill.
             probabilities = np.broadcast_to(probabilities.mean(axis=0), probabilities.shape)
-        return HeldOut(
-            self._by_row([split.repeat for split in self.arm.splits]), rows, probabilities, predicted
-        )
+        return HeldOut(self._by_row([split.repeat for split in self.arm.splits]), rows, probabilities, predicted)
 
     @cached_property
     def scores(self) -> Scores:
         """Every metric in every repeat."""
         splits = self.arm.splits
-        overlap: float | None = float(
-            np.mean([len(split.test) / max(len(split.train), 1) for split in splits])
-        )
+        overlap: float | None = float(np.mean([len(split.test) / max(len(split.train), 1) for split in splits]))
         if (self.pooled or len(splits) == 1) and self.arm.role != "permutation":
             overlap = None
         return score(self.held_out, self.arm.cohort, self.weights, overlap, self.arm.settings.seed)
@@ -83,10 +79,7 @@ class Evaluated:
                 "sample_id": cohort.samples.index[held.rows],
                 "label": cohort.samples["label"].to_numpy()[held.rows],
                 "predicted": np.array(cohort.classes, dtype=object)[held.predicted],
-                **{
-                    f"p_{name}": column
-                    for name, column in zip(cohort.classes, held.probabilities.T, strict=True)
-                },
+                **{f"p_{name}": column for name, column in zip(cohort.classes, held.probabilities.T, strict=True)},
             }
         )
         if self.pooled:

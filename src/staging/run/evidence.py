@@ -29,9 +29,7 @@ def write_evidence(folder: Path, main: Evaluated) -> pd.DataFrame:
     table.insert(0, "symbol", cohort.features.table["symbol"].reindex(table.index).fillna(""))
     write_csv(folder / "explain" / "features.csv", table.reset_index())
     if not any(scored.explained for scored in main.scored):
-        cohort.origin.notes.append(
-            f"SHAP and LIME were skipped: the model has over {MOST_EXPLAINED_INPUTS:,} inputs."
-        )
+        cohort.origin.notes.append(f"SHAP and LIME were skipped: the model has over {MOST_EXPLAINED_INPUTS:,} inputs.")
     examples = [
         (found, unit)
         for unit in main.units
@@ -43,9 +41,7 @@ def write_evidence(folder: Path, main: Evaluated) -> pd.DataFrame:
         [lime_summary(found, unit.prepared.transform.inputs) for found, unit in examples if unit.prepared],
     )
     curves = [
-        pd.DataFrame(
-            {"split": split.name, "size": np.arange(len(prepared.curve)) + 1, "inner_score": prepared.curve}
-        )
+        pd.DataFrame({"split": split.name, "size": np.arange(len(prepared.curve)) + 1, "inner_score": prepared.curve})
         for split, prepared in zip(main.arm.splits, main.prepared, strict=True)
         if prepared.curve is not None
     ]
@@ -57,23 +53,16 @@ def write_evidence(folder: Path, main: Evaluated) -> pd.DataFrame:
 def lime_summary(found: dict[str, Any], inputs: Sequence[str]) -> dict[str, Any]:
     """A LIME explanation with only its largest contributions, by name."""
     contributions = found["contributions"]
-    return {
-        **found,
-        "contributions": {inputs[at]: contributions[at] for at in top(np.abs(contributions), _LIME_TERMS)},
-    }
+    return {**found, "contributions": {inputs[at]: contributions[at] for at in top(np.abs(contributions), _LIME_TERMS)}}
 
 
 def write_importance(folder: Path, results: Sequence[Evaluated]) -> pd.DataFrame:
     """Write Gini and permutation importance, and partial dependence, for each model on the main features."""
-    by_model = {
-        result.arm.settings.model.name: result for result in reversed(results) if result.arm.inspected
-    }
+    by_model = {result.arm.settings.model.name: result for result in reversed(results) if result.arm.inspected}
     tables, curves = [], []
     for model, result in reversed(by_model.items()):
         for measure in result.scored[0].importance:
-            by_split = pd.DataFrame(
-                [scored.importance.get(measure, {}) for scored in result.scored]
-            ).T.fillna(0)
+            by_split = pd.DataFrame([scored.importance.get(measure, {}) for scored in result.scored]).T.fillna(0)
             mean = by_split.mean(axis=1).sort_values(ascending=False, kind="stable")
             columns = {
                 "model": model,
@@ -84,9 +73,7 @@ def write_importance(folder: Path, results: Sequence[Evaluated]) -> pd.DataFrame
             }
             tables.append(pd.DataFrame(columns).rename_axis("feature").reset_index())
         if result.scored[0].importance:
-            curves += [
-                curve.assign(model=model) for curve in _dependences(result, tables[-1]["feature"].tolist())
-            ]
+            curves += [curve.assign(model=model) for curve in _dependences(result, tables[-1]["feature"].tolist())]
     for name, parts in (("importance", tables), ("partial_dependence", curves)):
         if parts:
             write_csv(folder / "explain" / f"{name}.csv", pd.concat(parts))
@@ -100,9 +87,7 @@ def write_model(folder: Path, main: Evaluated, evidence: pd.DataFrame) -> list[s
     (prepared, classifier), cohort, settings = main.final, main.arm.cohort, main.arm.settings
     transform = prepared.transform
     background = transform.apply(cohort, prepared.rows).mean(axis=0)
-    categories = {
-        name: levels for name, levels in cohort.features.levels.items() if name in transform.features
-    }
+    categories = {name: levels for name, levels in cohort.features.levels.items() if name in transform.features}
     model = SavedModel(transform, classifier, list(cohort.classes), background, categories)
     read = cohort.features.table.loc[model.features]
     about = {
@@ -143,31 +128,21 @@ def _write_shap(folder: Path, main: Evaluated) -> pd.DataFrame:
         }
         every.append(
             pd.DataFrame(
-                {
-                    **names,
-                    "value": x.ravel(),
-                    **dict(zip(columns, shap.reshape(-1, len(classes)).T, strict=True)),
-                }
+                {**names, "value": x.ravel(), **dict(zip(columns, shap.reshape(-1, len(classes)).T, strict=True))}
             )
         )
         # Inputs are centred on the training rows, so this also serves a fold of one or two people.
-        toward_last = ((x - scored.explained.background.mean(axis=0)) * (shap[..., -1] - shap[..., 0])).sum(
-            axis=0
-        )
+        toward_last = ((x - scored.explained.background.mean(axis=0)) * (shap[..., -1] - shap[..., 0])).sum(axis=0)
         sizes = pd.DataFrame(np.abs(shap).sum(axis=0), transform.owners, columns)
         summaries.append(
-            sizes.assign(
-                shap_direction=np.where(np.equal(transform.inputs, transform.owners), toward_last, np.nan)
-            )
+            sizes.assign(shap_direction=np.where(np.equal(transform.inputs, transform.owners), toward_last, np.nan))
         )
     if not every:
         return pd.DataFrame(columns=["mean_abs_shap", "shap_direction"], dtype=float)
     with replacing(folder / "explain" / "shap.parquet") as partial:
         pd.concat(every, ignore_index=True).to_parquet(partial)
     totals = pd.concat(summaries).groupby(level=0).sum(min_count=1)
-    sizes = (totals[columns] / sum(len(s.explained.x) for s in main.scored if s.explained)).add_prefix(
-        "mean_abs_"
-    )
+    sizes = (totals[columns] / sum(len(s.explained.x) for s in main.scored if s.explained)).add_prefix("mean_abs_")
     direction = np.sign(totals["shap_direction"]) if main.arm.cohort.ordered else np.nan
     return pd.DataFrame({"mean_abs_shap": sizes.mean(axis=1), "shap_direction": direction}).join(sizes)
 

@@ -69,10 +69,7 @@ def _independent(trained: Run, inspection: Inspection, settings: Settings) -> In
     stored = storage.load(trained.path / "sketch.npz")
     sketch = pd.DataFrame(stored["values"], stored["samples"], stored["features"])
     shared = matching.in_both(
-        sketch,
-        pd.DataFrame(stored["annotation"], sketch.columns),
-        trained.table("cohort")["subject_id"],
-        cohort,
+        sketch, pd.DataFrame(stored["annotation"], sketch.columns), trained.table("cohort")["subject_id"], cohort
     )
     labels = cohort.samples["label"]
     foreign = (labels.notna() & ~labels.isin(trained.classes)).to_numpy()
@@ -122,14 +119,10 @@ def _harmonised(
     differs = judged.any() and (np.median(shift) > _SHIFT or np.median(stretch) > np.log(_STRETCH))
     if harmonise == "never" or (harmonise == "auto" and match.by == "name" and not differs):
         return values, False
-    return np.where(
-        continuous, mean + (values - own_mean) / np.maximum(own_spread, 1e-6) * spread, values
-    ), True
+    return np.where(continuous, mean + (values - own_mean) / np.maximum(own_spread, 1e-6) * spread, values), True
 
 
-def _frozen(
-    trained: Run, cohort: Cohort, settings: Settings, harmonise: str
-) -> tuple[list[Evaluated], dict[str, Any]]:
+def _frozen(trained: Run, cohort: Cohort, settings: Settings, harmonise: str) -> tuple[list[Evaluated], dict[str, Any]]:
     model, about = SavedModel.load(trained.path)
     wanted = pd.DataFrame(about["features"]).T
     match = matching.match_features(wanted, cohort.features)
@@ -168,15 +161,10 @@ def _frozen(
     results = [
         Evaluated(main, [Unit(split, prepared, classifier, scored)]),
         Evaluated(
-            main.variant("constant", "baseline", settings=settings.but(model=Model(name="constant"))),
-            [constant],
+            main.variant("constant", "baseline", settings=settings.but(model=Model(name="constant"))), [constant]
         ),
     ]
-    return results, {
-        "matched_by": match.by,
-        "shared_features": int((~absent).sum()),
-        "harmonised": harmonised,
-    }
+    return results, {"matched_by": match.by, "shared_features": int((~absent).sum()), "harmonised": harmonised}
 
 
 def _joined(training: Cohort, trained: Run, test: Cohort, harmonise: str) -> tuple[Cohort, dict[str, Any]]:
@@ -185,30 +173,24 @@ def _joined(training: Cohort, trained: Run, test: Cohort, harmonise: str) -> tup
     match = matching.match_features(ours.table, test.features)
     usable = match.columns >= 0
     if match.by != "name":
-        usable &= np.isin(np.arange(len(usable)), matching.best_probes(ours, match.by)) | ~ours.table[
-            "gene"
-        ].to_numpy(bool)
+        usable &= np.isin(np.arange(len(usable)), matching.best_probes(ours, match.by)) | ~ours.table["gene"].to_numpy(
+            bool
+        )
     if not usable.any():
         raise InputError(
             "The cohorts share no feature. Across platforms, both need symbols or Entrez ids (data.annotation)."
         )
-    theirs = matching.renamed(
-        ours.table, test.features, replace(match, columns=np.where(usable, match.columns, -1))
-    )
+    theirs = matching.renamed(ours.table, test.features, replace(match, columns=np.where(usable, match.columns, -1)))
     ours = ours.only(ours.names[usable])
     for at in np.flatnonzero([name in ours.levels or name in theirs.levels for name in ours.names]):
         codes = {level.casefold(): code for code, level in enumerate(ours.levels.get(ours.names[at], []))}
         theirs.values[:, at] = theirs.column(ours.names[at]).astype(str).str.casefold().map(codes)
-    continuous = (
-        ours.table["gene"].to_numpy(bool) if ours.gene_count else ~ours.table.index.isin(list(ours.levels))
-    )
+    continuous = ours.table["gene"].to_numpy(bool) if ours.gene_count else ~ours.table.index.isin(list(ours.levels))
     mean = column_means(ours.values)
     values, harmonised = _harmonised(
         theirs.values, continuous, mean, np.sqrt(column_means((ours.values - mean) ** 2)), match, harmonise
     )
-    features = Features(
-        np.asfortranarray(np.vstack([ours.values, values]), np.float32), ours.table, ours.levels
-    )
+    features = Features(np.asfortranarray(np.vstack([ours.values, values]), np.float32), ours.table, ours.levels)
     person = np.r_[training.people, training.people.max() + 1 + test.people]
     samples = pd.concat([training.samples, test.samples]).assign(person=person)
     return replace(training, features=features, samples=samples), {
@@ -224,9 +206,7 @@ def _refit(both: Cohort, test: Cohort, settings: Settings, engine: Engine) -> li
     split = Split("00", 0, np.arange(first), np.arange(first, len(both.y)))
     arms = study_arms(both, [split], settings.but(data=settings.data.but(scale="log")))
     results = []
-    for result in study.evaluate(
-        engine, [replace(arm, refitted=False) for arm in arms if arm.name != "technical"]
-    ):
+    for result in study.evaluate(engine, [replace(arm, refitted=False) for arm in arms if arm.name != "technical"]):
         features, (unit,) = result.arm.cohort.features, result.units
         own = test.with_features(replace(features, values=features.values[first:]))
         scored = replace(result.scored[0], rows=split.test - first, unseen_batch=0)

@@ -38,9 +38,7 @@ class Run:
         """A finished run."""
         run = cls(Path(path).expanduser())
         if not (run.path / "run.json").is_file():
-            raise InputError(
-                f"{path} is not a run folder: it has no run.json. Name the folder that training wrote."
-            )
+            raise InputError(f"{path} is not a run folder: it has no run.json. Name the folder that training wrote.")
         storage.check_format(run.record, run.path)
         if run.record["status"] == "running":
             raise InputError(f"The run in {path} is not finished. Repeat its command to resume it.")
@@ -86,9 +84,7 @@ def with_folder(settings: Settings) -> Settings:
     """The settings with `out` filled in: a new folder under `runs` unless one is named."""
     stem = Path("runs", datetime.now().strftime("%Y-%m-%d_%H-%M-%S")).absolute()
     names = (Path(f"{stem}_{number}" if number > 1 else stem) for number in count(1))
-    return (
-        settings if settings.out else settings.but(out=str(next(path for path in names if not path.exists())))
-    )
+    return settings if settings.out else settings.but(out=str(next(path for path in names if not path.exists())))
 
 
 def check_free(path: Path, settings: Settings) -> None:
@@ -101,9 +97,7 @@ def check_free(path: Path, settings: Settings) -> None:
             raise InputError(
                 f"{path} holds a run with other settings ({some(changed)}), which is never overwritten. Choose another out=."
             )
-    elif path.exists() and (
-        not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir())
-    ):
+    elif path.exists() and (not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir())):
         raise InputError(f"{path} already exists and is not an empty folder. Choose another out=.")
 
 
@@ -155,11 +149,6 @@ def versions() -> dict[str, str]:
 def _flat(tree: dict[str, Any]) -> dict[str, Any]:
     """Options by dotted name, one level deep."""
     sections = {
-        name: value if isinstance(value, dict) and name != "groups" else {"": value}
-        for name, value in tree.items()
+        name: value if isinstance(value, dict) and name != "groups" else {"": value} for name, value in tree.items()
     }
-    return {
-        f"{name}.{key}".rstrip("."): value
-        for name, section in sections.items()
-        for key, value in section.items()
-    }
+    return {f"{name}.{key}".rstrip("."): value for name, section in sections.items() for key, value in section.items()}

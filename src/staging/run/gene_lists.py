@@ -28,17 +28,7 @@ _RANKED_COLUMNS = (
         "xgboost_gain",
         "mean_abs_shap",
     ),
-    *(
-        "shap_direction",
-        "correlation",
-        "effect",
-        "effect_low",
-        "effect_high",
-        "p",
-        "q",
-        "q_cell_adjusted",
-        "stand_ins",
-    ),
+    *("shap_direction", "correlation", "effect", "effect_low", "effect_high", "p", "q", "q_cell_adjusted", "stand_ins"),
 )
 
 
@@ -49,9 +39,7 @@ def write_gene_lists(
     folder, features = folder / "genes", cohort.features
     association = Association(cohort, settings.data.scale)
     named = settings.explain.cell_markers
-    cells = association.cell_scores(
-        read_gene_sets(named) if named else cohort.origin.marker_genes or MARKER_GENES
-    )
+    cells = association.cell_scores(read_gene_sets(named) if named else cohort.origin.marker_genes or MARKER_GENES)
     statistics = association.statistics(cells)
     probes = features.table.iloc[: features.gene_count].join(statistics).rename_axis("feature")
     write_csv(folder / "all_probes.csv", probes.drop(columns="gene").reset_index(), digits=5)
@@ -61,29 +49,23 @@ def write_gene_lists(
     ranked = genes.ranked_probes(genes.categorise(probes.assign(in_final_panel=probes.index.isin(panel))))
     ranked = ranked.assign(stand_ins=association.stand_ins(ranked.index[:_PROBES_WITH_STAND_INS]))
     table = ranked.reindex(columns=_RANKED_COLUMNS).reset_index()
-    write_csv(
-        folder / "ranked.csv", table.assign(simulated=True) if cohort.origin.simulated else table, digits=5
-    )
+    write_csv(folder / "ranked.csv", table.assign(simulated=True) if cohort.origin.simulated else table, digits=5)
 
     by_gene = genes.roll_up(ranked, probes)
     write_csv(folder / "genes.csv", by_gene, digits=5)
     lists = {
-        name: by_gene.loc[by_gene["category"] == category, "symbol"].tolist()
-        for category, name in _LIST_FILES.items()
+        name: by_gene.loc[by_gene["category"] == category, "symbol"].tolist() for category, name in _LIST_FILES.items()
     }
     for name, symbols in lists.items():
         write_lines(folder / f"{name}.txt", ([symbol] for symbol in symbols))
     if cohort.ordered:
         write_lines(
-            folder / "all_genes.rnk",
-            ([name, f"{value:.5g}"] for name, value in genes.gsea_ranking(probes).items()),
+            folder / "all_genes.rnk", ([name, f"{value:.5g}"] for name, value in genes.gsea_ranking(probes).items())
         )
     else:
         lists = _write_class_markers(folder, association, probes)
     source = "simulated data" if cohort.origin.simulated else cohort.origin.name
-    write_lines(
-        folder / "lists.gmt", ([name, source, *symbols] for name, symbols in lists.items() if symbols)
-    )
+    write_lines(folder / "lists.gmt", ([name, source, *symbols] for name, symbols in lists.items() if symbols))
     background = sorted(set(genes.background_names(probes)))
     write_lines(folder / "background.txt", ([name] for name in background))
     if settings.explain.pathways:
@@ -106,13 +88,9 @@ def write_gene_lists(
     }
 
 
-def _write_class_markers(
-    folder: Path, association: Association, probes: pd.DataFrame
-) -> dict[str, list[str]]:
+def _write_class_markers(folder: Path, association: Association, probes: pd.DataFrame) -> dict[str, list[str]]:
     markers = association.class_markers().join(probes[["symbol", "control"]], on="feature")
-    markers = markers[(markers["q"] <= genes.MOST_Q) & ~markers["control"]].sort_values(
-        ["class", "p"], kind="stable"
-    )
+    markers = markers[(markers["q"] <= genes.MOST_Q) & ~markers["control"]].sort_values(["class", "p"], kind="stable")
     write_csv(folder / "class_markers.csv", markers.drop(columns="control"), digits=5)
     raised = markers[markers["effect"] > 0].set_index("feature")
     return {
@@ -131,9 +109,7 @@ def _write_cell_types(folder: Path, association: Association, cells: pd.DataFram
     write_csv(folder / "cell_types.csv", table, digits=5)
 
 
-def _write_marker_relations(
-    folder: Path, association: Association, ranked: pd.DataFrame, panel: Sequence[str]
-) -> None:
+def _write_marker_relations(folder: Path, association: Association, ranked: pd.DataFrame, panel: Sequence[str]) -> None:
     probes = ranked.index[ranked.index.isin(panel) | (ranked["selection_frequency"] >= 0.25)]
     relations = association.marker_relations(probes.tolist())
     relations.insert(1, "symbol", ranked["symbol"].reindex(relations["feature"]).to_numpy())
@@ -144,7 +120,9 @@ def _explanation(association: Association, statistics: pd.DataFrame, lists: dict
     """Why any list is empty."""
     significant = int((statistics["q"] <= genes.MOST_Q).sum())
     if statistics["p"].isna().all():
-        return f"The lists are empty because the classes cannot be told apart from {', '.join(association.adjusted_for)}."
+        return (
+            f"The lists are empty because the classes cannot be told apart from {', '.join(association.adjusted_for)}."
+        )
     if not association.cohort.ordered:
         return "These classes have no known order, so there are markers for each class and no risk or suppressor genes. Give an order with data.classes."
     if not significant:
@@ -153,8 +131,4 @@ def _explanation(association: Association, statistics: pd.DataFrame, lists: dict
             "The best candidates are in the table as unsupported."
         )
     empty = [name for name, symbols in lists.items() if not symbols]
-    return (
-        f"Of {significant:,} significant probes, none meets the rule for {' or '.join(empty)}."
-        if empty
-        else ""
-    )
+    return f"Of {significant:,} significant probes, none meets the rule for {' or '.join(empty)}." if empty else ""

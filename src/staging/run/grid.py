@@ -20,9 +20,7 @@ def write_comparison(folder: Path, results: Sequence[Evaluated], importance: pd.
     settings, classes = main.settings, main.cohort.classes
     constant = next(result.scores for result in results if result.arm.name == "constant")
     tables = {
-        "grid": comparison.grid_table(
-            cells, classes[1] if len(classes) == 2 else None, settings.compare.costs
-        ),
+        "grid": comparison.grid_table(cells, classes[1] if len(classes) == 2 else None, settings.compare.costs),
         "paired_tests": comparison.paired_tests(cells, constant),
         "mixed_effects": comparison.mixed_effects(cells),
     }
@@ -33,9 +31,7 @@ def write_comparison(folder: Path, results: Sequence[Evaluated], importance: pd.
             (importance["model"] == first["model"]) & (importance["measure"] == first["measure"])
         ].set_index("feature")["mean"]
         names = settings.modality.groups or dict.fromkeys(group for cell in cells for group in cell.groups)
-        components = {
-            name: [feature for feature in ranked.index if feature.startswith(f"{name}/PC")] for name in names
-        }
+        components = {name: [feature for feature in ranked.index if feature.startswith(f"{name}/PC")] for name in names}
         groups = {name: components[name] or group_members(main.cohort, settings, name) for name in names}
         tables["group_ranks"] = comparison.rank_tests(ranked, groups).assign(
             importance=f"{first['model']}, {first['measure']}"

@@ -33,9 +33,7 @@ def explain_sample(run: Run, sample: str, label: str | None = None) -> dict[str,
         raise InputError(
             f"The run stores no model inputs for '{sample}'. Score it with 'staging predict' for its contributions."
         )
-    classifier, prepared = (
-        storage.load(folder.with_name(f"{stage}.npz"))["value"] for stage in ("fit", "prepare")
-    )
+    classifier, prepared = (storage.load(folder.with_name(f"{stage}.npz"))["value"] for stage in ("fit", "prepare"))
     row, seed = (
         explained.x[explained.sample_ids.index(sample)],
         derive_seed(run.settings.seed, "resplit", folder.parent.name),
@@ -46,12 +44,7 @@ def explain_sample(run: Run, sample: str, label: str | None = None) -> dict[str,
     shap = shap_values(classifier, row[None], explained.background, seed)[0, :, code]
     lime = lime_explanation(classifier, row, code, explained.background, shap, derive_seed(seed, "lime"))
     table = pd.DataFrame(
-        {
-            "feature": prepared.transform.inputs,
-            "scaled_value": row,
-            "shap": shap,
-            "lime": lime["contributions"],
-        }
+        {"feature": prepared.transform.inputs, "scaled_value": row, "shap": shap, "lime": lime["contributions"]}
     )
     symbols = (
         pd.concat([run.table("explain/features"), run.table("panel")])
@@ -69,9 +62,7 @@ def explain_sample(run: Run, sample: str, label: str | None = None) -> dict[str,
         "units": classifier.predictor.units,
         "local_fit": lime["local_fit"],
         "agreement": lime["agreement"],
-        "contributions": table.sort_values("shap", key=abs, ascending=False, kind="stable").reset_index(
-            drop=True
-        ),
+        "contributions": table.sort_values("shap", key=abs, ascending=False, kind="stable").reset_index(drop=True),
     }
 
 
@@ -100,9 +91,7 @@ def compare_runs(first: Run, second: Run) -> pd.DataFrame:
 
 def _scores(run: Run, reference: Run) -> Scores:
     people = reference.table("cohort").dropna(subset="label").set_index("sample_id")
-    cohort = Cohort(
-        Features.from_columns(people[[]]), people[["subject_id", "label"]], Origin(""), run.classes
-    )
+    cohort = Cohort(Features.from_columns(people[[]]), people[["subject_id", "label"]], Origin(""), run.classes)
     table = run.predictions.dropna(subset="label")
     held = HeldOut(
         table["resplit"].to_numpy(),

@@ -40,9 +40,7 @@ def best_probes(features: Features, by: str) -> pd.Series:
     """The column of each gene's probe with the highest mean expression, among probes of that gene alone."""
     keys = _gene_keys(features.table, by).iloc[: features.gene_count]
     chunks = column_chunks(len(features.values), features.gene_count)
-    order = np.argsort(
-        -np.concatenate([column_means(features.values[:, chunk]) for chunk in chunks]), kind="stable"
-    )
+    order = np.argsort(-np.concatenate([column_means(features.values[:, chunk]) for chunk in chunks]), kind="stable")
     columns = pd.Series(order, keys.to_numpy()[order])
     return columns[columns.index.notna() & ~columns.index.duplicated()]
 
@@ -50,10 +48,7 @@ def best_probes(features: Features, by: str) -> pd.Series:
 def match_features(wanted: pd.DataFrame, other: Features) -> Match:
     """Match by name if that finds most features; otherwise by Entrez id or symbol, whichever finds more."""
     matches = [Match(other.positions(wanted.index), "name")]
-    if (
-        other.gene_count
-        and (matches[0].columns[wanted["gene"].to_numpy(bool)] < 0).sum() > 0.5 * wanted["gene"].sum()
-    ):
+    if other.gene_count and (matches[0].columns[wanted["gene"].to_numpy(bool)] < 0).sum() > 0.5 * wanted["gene"].sum():
         for by in ("entrez", "symbol"):
             columns = _gene_keys(wanted, by).map(best_probes(other, by)).fillna(-1).to_numpy(int)
             matches.append(Match(np.where(wanted["gene"], columns, matches[0].columns), by))
@@ -64,9 +59,7 @@ def renamed(wanted: pd.DataFrame, other: Features, match: Match) -> Features:
     """The other cohort's matched columns under the wanted names."""
     found = match.columns >= 0
     table = wanted[found].assign(control=False)
-    return Features(
-        take(other.values, np.arange(len(other.values)), match.columns[found]), table, other.levels
-    )
+    return Features(take(other.values, np.arange(len(other.values)), match.columns[found]), table, other.levels)
 
 
 def in_both(sketch: pd.DataFrame, annotation: pd.DataFrame, subjects: pd.Series, other: Cohort) -> Array:

@@ -41,9 +41,7 @@ def write_network(folder: Path, main: Evaluated, refits: Sequence[set[tuple[int,
     risk = risk[cohort.y[risk.index] >= 0]
     group = risk_groups(risk)
     markers = pd.DataFrame(
-        transform.apply(cohort, risk.index.to_numpy())[:, columns],
-        risk.index,
-        [transform.inputs[at] for at in columns],
+        transform.apply(cohort, risk.index.to_numpy())[:, columns], risk.index, [transform.inputs[at] for at in columns]
     )
     people = pd.DataFrame({"sample_id": cohort.samples.index[risk.index], "risk": risk, "group": group}).join(
         disruption(markers, group)

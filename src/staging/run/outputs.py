@@ -57,21 +57,16 @@ def write_results(
         if other.prepared and arm.role != "size":
             write_csv(folder / "arms" / arm.name / "panels.csv", other.panels())
         gain = own.get("gain", {}).get("auc", {}).get("macro")
-        arms.append(
-            {"name": arm.name, "role": arm.role, "value": arm.value, "auc": own["auc"]["macro"], "gain": gain}
-        )
+        arms.append({"name": arm.name, "role": arm.role, "value": arm.value, "auc": own["auc"]["macro"], "gain": gain})
     if shuffled := [result for result in results if result.arm.role == "permutation"]:
-        metrics["permutation"] = _permutation_test(main, shuffled)
+        metrics["permutation"] = permutation_test(main, shuffled)
     if main.prepared:
         times = main.panels()["feature"].value_counts().to_numpy()
-        metrics["stability"] = nogueira_stability(
-            times, len(main.prepared), len(main.arm.cohort.features.names)
-        )
+        metrics["stability"] = nogueira_stability(times, len(main.prepared), len(main.arm.cohort.features.names))
     write_json(folder / "metrics.json", metrics)
     if origin.simulated:
         write_text(
-            folder / "SIMULATED.txt",
-            "Every file here comes from simulated data. No person, gene or result is real.\n",
+            folder / "SIMULATED.txt", "Every file here comes from simulated data. No person, gene or result is real.\n"
         )
 
     constant = next(result for result in results if result.arm.name == "constant")
@@ -87,11 +82,7 @@ def write_results(
         "ordered": cohort.ordered,
         "overlap": main.scores.overlap if main.scores.draws is None else None,
         "samples": dict(
-            zip(
-                cohort.classes,
-                np.bincount(cohort.y[cohort.labelled], minlength=len(cohort.classes)),
-                strict=True,
-            )
+            zip(cohort.classes, np.bincount(cohort.y[cohort.labelled], minlength=len(cohort.classes)), strict=True)
         ),
         "people": len(cohort.one_row_each),
         "censored": int((cohort.y < 0).sum()),
@@ -101,17 +92,13 @@ def write_results(
         "checksums": origin.checksums,
         "notes": list(dict.fromkeys(origin.notes)),
         "checks": [asdict(finding) for finding in findings],
-        "audit": audit(
-            cohort, settings.task, main.scores, constant.scores, [scored.shared for scored in main.scored]
-        ),
+        "audit": audit(cohort, settings.task, main.scores, constant.scores, [scored.shared for scored in main.scored]),
         "arms": arms,
     }
 
 
 def _write_people(folder: Path, cohort: Cohort, main: Evaluated) -> None:
-    samples = cohort.samples.drop(columns=["person", "free", "score"], errors="ignore").rename_axis(
-        "sample_id"
-    )
+    samples = cohort.samples.drop(columns=["person", "free", "score"], errors="ignore").rename_axis("sample_id")
     samples = samples[["subject_id", "label", *samples.columns.drop(["subject_id", "label"])]]
     if "time" in samples:
         samples["weight"] = main.weights
@@ -120,15 +107,11 @@ def _write_people(folder: Path, cohort: Cohort, main: Evaluated) -> None:
     left_out = (cohort.y < 0) & (main.arm.settings.model.name != "cox")
     write_csv(folder / "cohort.csv", samples[~left_out].reset_index())
     excluded = cohort.excluded | dict.fromkeys(samples.index[left_out], CENSORED)
-    write_csv(
-        folder / "excluded.csv", pd.DataFrame(sorted(excluded.items()), columns=["sample_id", "reason"])
-    )
+    write_csv(folder / "excluded.csv", pd.DataFrame(sorted(excluded.items()), columns=["sample_id", "reason"]))
     features = main.arm.cohort.features
     markers = features.names[features.gene_count :].tolist()
     described = among(markers, [name for role in cohort.known(*USUAL_NAMES) for name in USUAL_NAMES[role]])
-    markers = (
-        [name for name in markers if name not in described] if len(markers) <= _MOST_TABULATED_MARKERS else []
-    )
+    markers = [name for name in markers if name not in described] if len(markers) <= _MOST_TABULATED_MARKERS else []
     write_csv(folder / "cohort_table.csv", cohort_table(cohort.with_features(features), markers))
 
 
@@ -148,16 +131,11 @@ def _resplits(main: Evaluated) -> pd.DataFrame:
         if folds := record.get("oversampling"):
             for when in ("before", "after"):
                 row |= {
-                    f"{name} {when} oversampling": count
-                    for name, count in zip(classes, folds[0][when], strict=True)
+                    f"{name} {when} oversampling": count for name, count in zip(classes, folds[0][when], strict=True)
                 }
-            row["plain_smote"] = " ".join(
-                sorted({classes[code] for fold in folds for code in fold["fallback"]})
-            )
+            row["plain_smote"] = " ".join(sorted({classes[code] for fold in folds for code in fold["fallback"]}))
             row["epochs"] = np.mean(record["epochs"])
-        rows.append(
-            row | {f"searched {name}": str(value) for name, value in record.get("search", {}).items()}
-        )
+        rows.append(row | {f"searched {name}": str(value) for name, value in record.get("search", {}).items()})
     return pd.DataFrame(rows)
 
 
@@ -170,7 +148,8 @@ def _calibration(main: Evaluated) -> dict[str, dict[str, float]]:
     }
 
 
-def _permutation_test(main: Evaluated, shuffled: Sequence[Evaluated]) -> dict[str, Any]:
+def permutation_test(main: Evaluated, shuffled: Sequence[Evaluated]) -> dict[str, Any]:
+    """The share of shuffled runs that score as well as the real one, over the same resplits."""
     null = np.array([result.scores.values[MACRO_AUC] for result in shuffled])
     observed = main.scores.values[MACRO_AUC][: null.shape[1]].mean()
     reached = int((null.mean(axis=1) >= observed - 1e-12).sum())

@@ -33,13 +33,7 @@ class Progress:
         """Yield items while showing how many remain."""
         console = Console(stderr=True)
         drawn = bool(total) and console.is_terminal and log.isEnabledFor(logging.INFO)
-        columns = (
-            TextColumn(title),
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeRemainingColumn(),
-            TextColumn("remaining"),
-        )
+        columns = (TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("remaining"))
         # No refresh thread, because workers may be forked while the bar is up.
         with (
             self.step(title),
@@ -57,16 +51,8 @@ class Progress:
                 yield item
                 bar.update(task, completed=done, refresh=True)
                 elapsed = time.perf_counter() - start
-                if (
-                    not drawn
-                    and done < total
-                    and (elapsed - spoke > _SECONDS_BETWEEN_LINES or done == total // 4)
-                ):
+                if not drawn and done < total and (elapsed - spoke > _SECONDS_BETWEEN_LINES or done == total // 4):
                     log.info(
-                        "%s: %d of %d, about %.0f s remaining",
-                        title,
-                        done,
-                        total,
-                        elapsed / done * (total - done),
+                        "%s: %d of %d, about %.0f s remaining", title, done, total, elapsed / done * (total - done)
                     )
                     spoke = elapsed

@@ -72,9 +72,7 @@ class SavedModel:
     def encoded(self, cohort: Cohort) -> Array:
         """New samples' columns on the training scale. Too many absent features are an error."""
         absent = [
-            name
-            for name, at in zip(self.features, cohort.features.positions(self.features), strict=True)
-            if at < 0
+            name for name, at in zip(self.features, cohort.features.positions(self.features), strict=True) if at < 0
         ]
         allowed = 1 - 1e-9 if self.classifier.predictor.takes_missing else MOST_MISSING
         if len(absent) > allowed * len(self.features):
@@ -84,9 +82,7 @@ class SavedModel:
             )
         library = self.transform.scale.library_genes
         if library and (cohort.features.positions(library) < 0).mean() > MOST_MISSING:
-            raise InputError(
-                "The model was trained on counts, and needs all genes to find each sample's library size."
-            )
+            raise InputError("The model was trained on counts, and needs all genes to find each sample's library size.")
         if absent:
             cohort.origin.notes.append(f"Treated as missing, because the data lacks them: {some(absent)}.")
         return self.transform.encoded(cohort.features, np.arange(len(cohort.samples)))
@@ -126,9 +122,7 @@ class SavedModel:
                 f"{problem} Normalise it like the training data, or use 'staging validate' on a whole cohort."
             )
         missing = np.isnan(encoded).mean(axis=1)
-        sparse = missing > (
-            1 - 1e-9 if self.classifier.predictor.takes_missing else _MOST_MISSING_IN_A_SAMPLE
-        )
+        sparse = missing > (1 - 1e-9 if self.classifier.predictor.takes_missing else _MOST_MISSING_IN_A_SAMPLE)
         if sparse.any():
             raise InputError(
                 f"Too many of the model's features are missing for {some(cohort.samples.index[sparse])}. "

@@ -95,9 +95,7 @@ def _fit(
         logger = (CSVLogger if arm.settings.logger == "csv" else TensorBoardLogger)(
             logs, name="", version=units[0].split.name
         )
-    model = (
-        arm.settings.model if trainings[0].x.shape[1] else arm.settings.model.but(name="constant", params={})
-    )
+    model = arm.settings.model if trainings[0].x.shape[1] else arm.settings.model.but(name="constant", params={})
     return fit_classifiers(trainings, model, device, logger)
 
 
@@ -115,8 +113,7 @@ def _score(arm: Arm, module: SplitDataModule, training: Training, classifier: Cl
     importance = {}
     if classifier.impurity is not None:
         importance["gini"] = {
-            name: float(classifier.impurity[np.array(transform.owners) == name].sum())
-            for name in transform.owners
+            name: float(classifier.impurity[np.array(transform.owners) == name].sum()) for name in transform.owners
         }
     if len(rows) and arm.settings.modality.clinical and x.shape[1] <= _MOST_PERMUTED_INPUTS:
         importance["permutation"] = permutation_importance(
@@ -136,11 +133,7 @@ def _explain(
     background = generator(module.seed, "background").permutation(training.x)[: settings.background]
     if module.split.name == "final":  # kept so that a sample which was never held out can be explained later
         return Explained(ids[module.rows].tolist(), training.x, background, None, [])
-    shap = (
-        shap_values(classifier, x, background, module.seed)
-        if len(x)
-        else np.empty((*x.shape, training.classes))
-    )
+    shap = shap_values(classifier, x, background, module.seed) if len(x) else np.empty((*x.shape, training.classes))
     examples = []
     for label, name in enumerate(arm.cohort.classes):
         first = next((split for split in arm.splits if (arm.cohort.y[split.test] == label).any()), None)

@@ -61,9 +61,7 @@ def run_study(inspection: Inspection, settings: Settings, progress: Progress, re
             panel = evidence.write_model(run.path, main, by_feature)
             write_comparison(run.path, results, evidence.write_importance(run.path, results))
             genes = (
-                write_gene_lists(run.path, cohort, settings, by_feature, panel)
-                if cohort.features.gene_count
-                else None
+                write_gene_lists(run.path, cohort, settings, by_feature, panel) if cohort.features.gene_count else None
             )
         sketch = inspection.sketch
         storage.save(
@@ -103,9 +101,7 @@ def finish(
     """Write the scores and the report, and only then mark the run as finished."""
     with progress.step("Scores"):
         run = run.update(
-            **write_results(run.path, inspection.cohort, inspection.findings, results),
-            **entries,
-            versions=versions(),
+            **write_results(run.path, inspection.cohort, inspection.findings, results), **entries, versions=versions()
         )
     with progress.step("Report"):
         report(run)
@@ -117,16 +113,8 @@ def _check_requests(cohort: Cohort, settings: Settings) -> None:
     for path in filter(None, (settings.explain.pathways, settings.explain.cell_markers)):
         read_gene_sets(path)
     if unknown := set(settings.explain.prevalence) - set(cohort.classes):
-        raise InputError(
-            f"explain.prevalence names {some(unknown)}, but the classes are {some(cohort.classes)}."
-        )
+        raise InputError(f"explain.prevalence names {some(unknown)}, but the classes are {some(cohort.classes)}.")
     compare = settings.compare
-    compared = {
-        *compare.base,
-        *compare.groups,
-        *(group for groups in compare.sets.values() for group in groups),
-    }
+    compared = {*compare.base, *compare.groups, *(group for groups in compare.sets.values() for group in groups)}
     if unknown := set(compare.costs) - compared - set(settings.modality.groups):
-        raise InputError(
-            f"compare.costs names {some(unknown)}, but the groups compared are {some(sorted(compared))}."
-        )
+        raise InputError(f"compare.costs names {some(unknown)}, but the groups compared are {some(sorted(compared))}.")

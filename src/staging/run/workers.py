@@ -49,11 +49,7 @@ class Workers:
     """A pool whose jobs see some large `shared` items without each being sent a copy."""
 
     def __init__(
-        self,
-        shared: Sequence[Any],
-        count: int | None = None,
-        scheduler: str | None = None,
-        threads: bool = True,
+        self, shared: Sequence[Any], count: int | None = None, scheduler: str | None = None, threads: bool = True
     ) -> None:
         """Where there is no safe fork, workers are threads; without `threads`, jobs then run one by one."""
         self._name, self._shared = uuid.uuid4().hex, shared
@@ -100,9 +96,7 @@ class Workers:
         for end in lifeline:
             self._stack.callback(os.close, end)
         pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("fork"), _start_worker, lifeline)
-        with warnings.catch_warnings(
-            action="ignore", category=DeprecationWarning
-        ):  # the other threads are idle pools
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the other threads are idle pools
             pool.submit(int).result()
         return pool
 
@@ -110,9 +104,7 @@ class Workers:
         try:
             from distributed import Client, WorkerPlugin
         except ImportError:
-            raise InputError(
-                'scheduler= needs Dask. Install the cluster extra: pip install ".[cluster]".'
-            ) from None
+            raise InputError('scheduler= needs Dask. Install the cluster extra: pip install ".[cluster]".') from None
         try:
             client = self._stack.enter_context(Client(address, timeout=30, set_as_default=False))
         except (OSError, ValueError) as error:

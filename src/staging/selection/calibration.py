@@ -44,9 +44,7 @@ def _best_fit(scores: Array, y: Array, weights: Array) -> tuple[float, float]:
     prevalence = np.maximum(weights @ members, 1e-6)
     # One row's worth of doubt, as in Platt scaling, keeps perfectly separated classes finite.
     targets = (len(y) * members + prevalence) / (len(y) + 1)
-    centred = np.asfortranarray(
-        scores - scores.mean(axis=0)
-    )  # sums over the few classes then run down columns
+    centred = np.asfortranarray(scores - scores.mean(axis=0))  # sums over the few classes then run down columns
     spread = max(float((centred - centred.mean(axis=1, keepdims=True)).std()), 1e-12)
 
     def loss(log_spread: float) -> float:

@@ -78,16 +78,12 @@ def choose_panel(
     flattered = _ROWS_A_CANDIDATE * count > len(y)
     tuned = settings.method != "anova_lasso" and settings.criterion == "ridge" and settings.penalty == "auto"
     sizes = [most, max(most // 3, settings.min_features)] if tuned and count > settings.shortlist else [most]
-    rehearsal = rehearse(
-        x, y, fold, f[1:], sizes, PENALTIES if settings.penalty == "auto" else (settings.penalty,)
-    )
+    rehearsal = rehearse(x, y, fold, f[1:], sizes, PENALTIES if settings.penalty == "auto" else (settings.penalty,))
     sharpness = rehearsal.sharpness if flattered else None
     if settings.method == "anova_lasso":
         columns, survivors = _anova_lasso(x, y, f[0], fold, score, settings)
         return Panel(columns, rehearsal.penalty, sharpness, survivors=survivors)
-    shortlist, gain, survivors = _shortlist(
-        x, y, f[0], settings, rehearsal, derive_seed(seed, "xgboost"), device
-    )
+    shortlist, gain, survivors = _shortlist(x, y, f[0], settings, rehearsal, derive_seed(seed, "xgboost"), device)
     if unscreened is not None:
         shortlist = np.r_[shortlist, np.setdiff1d(unscreened, shortlist)]
     path = _sfbs(x[:, shortlist], y, fold, settings, rehearsal)
@@ -129,13 +125,9 @@ def _sfbs(x: Array, y: Array, fold: Array, settings: Selection, rehearsal: Rehea
     if settings.criterion == "least_squares":
         return closed_form_sfbs(x, y[:, None].astype(float), folds)
     penalty = (
-        rehearsal.penalty
-        if settings.penalty != "auto" or x.shape[1] <= rehearsal.size
-        else rehearsal.ranking_penalty
+        rehearsal.penalty if settings.penalty != "auto" or x.shape[1] <= rehearsal.size else rehearsal.ranking_penalty
     )
-    return closed_form_sfbs(
-        x / np.maximum(x.std(axis=0), 1e-6), class_targets(y), folds, penalty * len(folds[0][0])
-    )
+    return closed_form_sfbs(x / np.maximum(x.std(axis=0), 1e-6), class_targets(y), folds, penalty * len(folds[0][0]))
 
 
 def _anova_lasso(
@@ -150,9 +142,7 @@ def _anova_lasso(
     target = y.astype(float) if score is None else score
     known = ~np.isnan(target)
     if len(np.unique(fold[known])) < 2 or not np.ptp(target[known]):
-        raise InputError(
-            f"selection.lasso_target={settings.lasso_target} is missing or constant in the training rows."
-        )
+        raise InputError(f"selection.lasso_target={settings.lasso_target} is missing or constant in the training rows.")
     x, target = x[known][:, columns].astype(float), target[known]
     x = x / np.maximum(x.std(axis=0), 1e-6)
 

@@ -27,9 +27,7 @@ def xgboost_gain(x: Array, y: Array, trees: Trees, seed: int, device: str = "cpu
 
     classes = int(y.max()) + 1
     objective = (
-        {"objective": "multi:softprob", "num_class": classes}
-        if classes > 2
-        else {"objective": "binary:logistic"}
+        {"objective": "multi:softprob", "num_class": classes} if classes > 2 else {"objective": "binary:logistic"}
     )
     params = {
         **objective,
@@ -43,9 +41,7 @@ def xgboost_gain(x: Array, y: Array, trees: Trees, seed: int, device: str = "cpu
         "nthread": 1,  # resplits run side by side, and a second OpenMP team beside torch's crashes macOS
         "verbosity": 0,
     }
-    booster = xgboost.train(
-        params, xgboost.QuantileDMatrix(x, y, max_bin=trees.bins, nthread=1), trees.rounds
-    )
+    booster = xgboost.train(params, xgboost.QuantileDMatrix(x, y, max_bin=trees.bins, nthread=1), trees.rounds)
     gain = np.zeros(x.shape[1])
     for name, value in booster.get_score(importance_type="total_gain").items():
         gain[int(name[1:])] = value
@@ -66,9 +62,7 @@ def ridge_weights(x: Array, targets: Array, penalties: tuple[float, ...]) -> lis
     right = targets if wide else x.T @ targets.astype(x.dtype)
     solved = (
         cho_solve(
-            cho_factor(gram + penalty * len(x) * np.eye(len(gram)), check_finite=False),
-            right,
-            check_finite=False,
+            cho_factor(gram + penalty * len(x) * np.eye(len(gram)), check_finite=False), right, check_finite=False
         )
         for penalty in penalties
     )

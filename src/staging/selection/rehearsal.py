@@ -55,12 +55,8 @@ def rehearse(
         screened = (screened - screened[fit].mean(axis=0)) / np.maximum(screened.std(axis=0), 1e-6)
         known, unseen = screened[fit], screened[validation]
         for ranking in {max(penalty, _LEAST_RANKING_PENALTY) for penalty in penalties}:
-            sharing = tuple(
-                penalty for penalty in penalties if max(penalty, _LEAST_RANKING_PENALTY) == ranking
-            )
-            for size, panel in zip(
-                sizes, ridge_elimination(known, targets[fit], ranking, sizes), strict=True
-            ):
+            sharing = tuple(penalty for penalty in penalties if max(penalty, _LEAST_RANKING_PENALTY) == ranking)
+            for size, panel in zip(sizes, ridge_elimination(known, targets[fit], ranking, sizes), strict=True):
                 for penalty, weights in zip(
                     sharing, ridge_weights(known[:, panel], targets[fit], sharing), strict=True
                 ):

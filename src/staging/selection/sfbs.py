@@ -77,9 +77,7 @@ def closed_form_sfbs(x: Array, targets: Array, folds: Folds, penalty: float = 0.
     return Path(subsets[1:], -errors[1:])
 
 
-def mlxtend_sfbs(
-    x: Array, y: Array, folds: Folds, estimator: Any, scoring: str | None, jobs: int = 1
-) -> Path:
+def mlxtend_sfbs(x: Array, y: Array, folds: Folds, estimator: Any, scoring: str | None, jobs: int = 1) -> Path:
     """SFBS with any estimator and scorer, which mlxtend refits for every subset."""
     from mlxtend.feature_selection import SequentialFeatureSelector
 
@@ -118,9 +116,7 @@ class _Tableau:
             mean = both[fit].mean(axis=0)
             centred = both[fit] - mean
             table[:count] = (centred.T @ centred)[:count]
-            table[self._diagonal, self._diagonal] += penalty + _JITTER * max(
-                np.trace(table[:count]) / count, 1e-12
-            )
+            table[self._diagonal, self._diagonal] += penalty + _JITTER * max(np.trace(table[:count]) / count, 1e-12)
             # Scaled so that summed squares are the mean over folds of each fold's mean error.
             weight = (len(folds) * len(validation) * targets.shape[1]) ** -0.5
             table[count : count + len(validation)] = weight * (both[validation] - mean)
@@ -162,9 +158,7 @@ class _Tableau:
         inside = np.flatnonzero(self.inside)
         self._swept = self._unswept.copy()
         for table in self._swept:
-            inverse = cho_solve(
-                cho_factor(table[np.ix_(inside, inside)], check_finite=False), np.eye(len(inside))
-            )
+            inverse = cho_solve(cho_factor(table[np.ix_(inside, inside)], check_finite=False), np.eye(len(inside)))
             rows, columns = inverse @ table[inside], table[:, inside] @ inverse
             table -= table[:, inside] @ rows
             table[inside], table[:, inside] = rows, -columns

@@ -14,9 +14,7 @@ from staging.sources.table import add_annotation, add_sample_sheet, read_table
 __all__ = ["read_records"]
 
 
-def read_records(
-    settings: Settings, table: Any = None, samples: Any = None, features: Collection[str] = ()
-) -> Records:
+def read_records(settings: Settings, table: Any = None, samples: Any = None, features: Collection[str] = ()) -> Records:
     """Read the source that the settings name, or a table in memory.
 
     `features`, the names that a saved model expects, tell which way round a matrix lies.

@@ -1,6 +1,5 @@
 """GEO series matrix files and their platforms."""
 
-import csv
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -57,9 +56,7 @@ def read_geo(settings: Settings) -> Records:
         return records
     platform = sheet["platform"].iloc[0]
     try:
-        annotation = (
-            geo_download.platform(platform) if accession else _local_platform(platform, file.path.parent)
-        )
+        annotation = geo_download.platform(platform) if accession else _local_platform(platform, file.path.parent)
         return replace(records, genes=add_annotation(records.genes, annotation, origin))
     except InputError as error:
         origin.notes.append(f"Probes have no gene symbols. {error}")
@@ -79,7 +76,7 @@ def fetch(accession: str, platform: str | None = None) -> list[Path]:
 def _open(file: File) -> tuple[TextTable, list[list[str]], pd.DataFrame]:
     """A series' table, the lines that describe it, and its samples."""
     table = TextTable(file, comments=("!", '"!'))
-    lines = [cells for cells in csv.reader(table.comments, delimiter="\t") if len(cells) > 1]
+    lines = [cells for cells in map(table.cells, table.comments) if len(cells) > 1]
     return table, lines, sample_sheet(lines, file.name)
 
 
@@ -87,13 +84,11 @@ def sample_sheet(lines: list[list[str]], name: str) -> pd.DataFrame:
     """One row a sample. Each characteristic is filed under its own key, whichever line it is on."""
     first = {cells[0]: cells[1:] for cells in reversed(lines)}
     if not (ids := list(filter(None, first.get("!Sample_geo_accession", [])))):
-        raise InputError(
-            f"{name} is not a GEO series matrix. For an ordinary table, use data=table data.path=..."
-        )
+        raise InputError(f"{name} is not a GEO series matrix. For an ordinary table, use data=table data.path=...")
     samples: list[dict[str, str | None]] = [{} for _ in ids]
     for column, key in _IDENTIFYING.items():
         for sample, cell in zip(samples, first.get(key, []), strict=False):
-            sample[column] = cell.strip()
+            sample[column] = cell
     characteristics = [cells for cells in lines if cells[0].startswith("!Sample_characteristics")]
     for number, (line, *cells) in enumerate(characteristics, start=1):
         for sample, cell in zip(samples, cells, strict=False):

@@ -100,10 +100,7 @@ def _download(url: str, path: Path) -> bool:
 
 def _save(response: requests.Response, path: Path) -> None:
     columns = (*Progress.get_default_columns(), DownloadColumn())
-    with (
-        replacing(path) as partial,
-        Progress(*columns, console=Console(stderr=True), transient=True) as progress,
-    ):
+    with replacing(path) as partial, Progress(*columns, console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task(path.name, total=int(response.headers.get("Content-Length", 0)) or None)
         with partial.open("wb") as stream:
             for block in response.iter_content(2**20):

@@ -17,15 +17,11 @@ from staging.files.names import find, plain, require
 from staging.files.sheet import check_unique, read_sheet
 from staging.settings import Data, Settings
 
-_REPEATED_IDS = (
-    "Give each row its own id; if rows are visits of one person, name that column with data.subject."
-)
+_REPEATED_IDS = "Give each row its own id; if rows are visits of one person, name that column with data.subject."
 _ANNOTATION = (*SYMBOL_COLUMNS, *ENTREZ_COLUMNS, "description")
 
 
-def read_table(
-    settings: Settings, table: Any = None, samples: Any = None, features: Collection[str] = ()
-) -> Records:
+def read_table(settings: Settings, table: Any = None, samples: Any = None, features: Collection[str] = ()) -> Records:
     """Read `data.path` and `data.samples`, or their equivalents in memory."""
     data = settings.data
     origin = Origin("a table in memory")
@@ -101,9 +97,7 @@ def _sample_sheet(data: Data, origin: Origin, samples: Any = None) -> pd.DataFra
     return read_sheet(source, (data.label or "label", "sample_id"))
 
 
-def _samples_in_columns(
-    matrix: Matrix, sheet: pd.DataFrame | None, data: Data, features: Collection[str]
-) -> bool:
+def _samples_in_columns(matrix: Matrix, sheet: pd.DataFrame | None, data: Data, features: Collection[str]) -> bool:
     down, across = matrix.rows.index, matrix.columns.index
     if sheet is not None:
         cells = {cell for name in sheet for cell in text_cells(sheet[name])}
@@ -133,19 +127,14 @@ def _read_markers(table: Any, data: Data, origin: Origin, features: Collection[s
     counts_rows = name in ("", "Unnamed: 0") and ids.str.fullmatch(r"\d+").all() and not data.samples
     markers = tuple(column for column in sheet if column != name)
     return Records(
-        sheet.set_axis(pd.Index(ids, dtype=object).rename(None)),
-        origin,
-        markers=markers,
-        ids_given=not counts_rows,
+        sheet.set_axis(pd.Index(ids, dtype=object).rename(None)), origin, markers=markers, ids_given=not counts_rows
     )
 
 
 def _id_column(sheet: pd.DataFrame, data: Data) -> str | None:
     if data.id and (not data.samples or find(sheet, data.id)):
         return require(sheet, data.id, "data.id")
-    subject = find(
-        sheet, *(USUAL_NAMES["subject_id"] if data.subject == "auto" else [data.subject or "?none?"])
-    )
+    subject = find(sheet, *(USUAL_NAMES["subject_id"] if data.subject == "auto" else [data.subject or "?none?"]))
     others = [name for name in sheet if name != subject and plain(name) != plain(data.label or "label")]
     if (usual := find(others, *SAMPLE_IDS)) is not None:
         return usual
@@ -153,9 +142,7 @@ def _id_column(sheet: pd.DataFrame, data: Data) -> str | None:
         return subject
     first = sheet.iloc[:, 0]
     all_words = len(try_numbers(first)[1]) == len(first)
-    return (
-        str(first.name) if first.name in others and all_words and first.is_unique and len(first) > 9 else None
-    )
+    return str(first.name) if first.name in others and all_words and first.is_unique and len(first) > 9 else None
 
 
 def _best_id_column(sheet: pd.DataFrame, ids: pd.Index) -> pd.Series | None:

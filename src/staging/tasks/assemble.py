@@ -31,20 +31,12 @@ def labelled_cohort(records: Records, settings: Settings) -> Cohort:
     roles = Roles.of(records.sheet, settings)
     samples = roles.describe(records.sheet, settings.data, records.origin.notes)
     outcome = TASKS[settings.task.name](records, samples["subject_id"], settings)
-    groups = (
-        _marker_groups(records, roles, outcome.outcome_columns, settings)
-        if settings.modality.clinical
-        else {}
-    )
+    groups = _marker_groups(records, roles, outcome.outcome_columns, settings) if settings.modality.clinical else {}
     # Groups are compared on identical people, so everyone needs some value in each.
     compared = [name for name in groups_in_use(settings) if name != "modality.markers" and groups.get(name)]
-    unmeasured = {
-        f"no value in the group {name}": records.sheet[groups[name]].isna().all(axis=1) for name in compared
-    }
+    unmeasured = {f"no value in the group {name}": records.sheet[groups[name]].isna().all(axis=1) for name in compared}
     left_out = first_reason(unmeasured).to_dict() | outcome.excluded.to_dict()
-    samples = pd.concat([samples.iloc[:, :1], outcome.table, samples.iloc[:, 1:]], axis=1).drop(
-        list(left_out)
-    )
+    samples = pd.concat([samples.iloc[:, :1], outcome.table, samples.iloc[:, 1:]], axis=1).drop(list(left_out))
     excluded = records.excluded | left_out
     try:
         check_classes(samples, outcome.classes)
@@ -68,29 +60,18 @@ def labelled_cohort(records: Records, settings: Settings) -> Cohort:
     covariates = [roles.covariates[name] for name in settings.data.covariates]
     removed = {name: roles.covariates[name] for name in settings.preprocess.remove}
     return Cohort(
-        features,
-        samples.iloc[order],
-        records.origin,
-        outcome.classes,
-        outcome.ordered,
-        covariates,
-        removed,
-        excluded,
+        features, samples.iloc[order], records.origin, outcome.classes, outcome.ordered, covariates, removed, excluded
     )
 
 
-def unlabelled_cohort(
-    records: Records, settings: Settings, wanted: Collection[str], text: Collection[str]
-) -> Cohort:
+def unlabelled_cohort(records: Records, settings: Settings, wanted: Collection[str], text: Collection[str]) -> Cohort:
     """Every sample, in the file's order, for a saved model that reads the markers `wanted`."""
     records = _filtered(records, settings.data.where)
     roles = Roles.of(records.sheet, settings)
     samples = roles.describe(records.sheet, settings.data, records.origin.notes).assign(label=None)
     missing = settings.data.missing
     found = {name: records.sheet[column] for name in wanted if (column := find(records.sheet, name))}
-    markers = {
-        name: (categories if name in text else numbers)(cells, missing) for name, cells in found.items()
-    }
+    markers = {name: (categories if name in text else numbers)(cells, missing) for name, cells in found.items()}
     features = _features(records, pd.DataFrame(markers, samples.index), settings)
     return Cohort(features, samples, records.origin, excluded=records.excluded)
 
@@ -129,24 +110,16 @@ def _marker_groups(
         groups = {"the default markers": Group(markers=modality.default_markers, optional=True)}
     found = {} if groups else {"all columns": defaults}
     for name, group in groups.items():
-        if told := [
-            marker for marker in group.markers if "*" not in marker and find(outcome_columns, marker)
-        ]:
+        if told := [marker for marker in group.markers if "*" not in marker and find(outcome_columns, marker)]:
             raise InputError(f"'{name}' names {some(told)}, which tells the outcome and cannot be a feature.")
         # A wildcard never brings in an identifier; naming one does.
         named = among(allowed, [pattern for pattern in group.markers if "*" not in pattern])
         found[name] = members(name, group, [*defaults, *named], notes)
-    if (
-        not groups
-        and not modality.genes
-        and (left := [name for name in allowed if name and name not in defaults])
-    ):
+    if not groups and not modality.genes and (left := [name for name in allowed if name and name not in defaults]):
         notes.append(f"Not used as features, being identifiers or technical: {some(left)}.")
     names = {name for columns in found.values() for name in columns}
     dropped = set(among(names, settings.data.exclude))
-    if not modality.keep_defining and (
-        defining := set(among(names, modality.defining)) - set(modality.markers)
-    ):
+    if not modality.keep_defining and (defining := set(among(names, modality.defining)) - set(modality.markers)):
         notes.append(f"Left out, because they define the diagnosis: {some(sorted(defining))}.")
         dropped |= defining
     if not names - dropped:
@@ -181,14 +154,10 @@ def _features(records: Records, markers: pd.DataFrame, settings: Settings) -> Fe
         values[:, chunk] = genes.values[:, columns[chunk]][rows]
     values[:, len(columns) :] = clinical.values
     table = annotate(genes.columns.iloc[columns])
-    return Features(
-        values, pd.concat([table, clinical.table]) if len(clinical.names) else table, clinical.levels
-    )
+    return Features(values, pd.concat([table, clinical.table]) if len(clinical.names) else table, clinical.levels)
 
 
-def _canonical_order(
-    samples: pd.DataFrame, features: Features, ids_given: bool, subjects_given: bool
-) -> np.ndarray:
+def _canonical_order(samples: pd.DataFrame, features: Features, ids_given: bool, subjects_given: bool) -> np.ndarray:
     """By subject and id; rows that a file does not name go by their content."""
     content = pd.util.hash_pandas_object(
         pd.DataFrame(features.values[:, :200]).assign(label=samples["label"].to_numpy()), index=False

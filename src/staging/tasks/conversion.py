@@ -45,13 +45,9 @@ def onset(records: Records, subjects: pd.Series, settings: Settings) -> Outcome:
         raise InputError("task=onset needs the diagnosis at each visit. Name its column with data.label.")
     normal, impaired = course["diagnosis"] == "CN", course["diagnosis"] == "MCI"
     reasons["neither CN nor MCI at the start"] = ~normal & ~impaired
-    reasons["MCI not known to be stable"] = impaired & (
-        label_at(course, settings.task.horizon_years) != "stable"
-    )
+    reasons["MCI not known to be stable"] = impaired & (label_at(course, settings.task.horizon_years) != "stable")
     reasons = {reason: met & ~normal if "follow-up" in reason else met for reason, met in reasons.items()}
-    table = pd.DataFrame(
-        {"label": course["diagnosis"], "label_source": "diagnosis at the start, and follow-up"}
-    )
+    table = pd.DataFrame({"label": course["diagnosis"], "label_source": "diagnosis at the start, and follow-up"})
     return Outcome(table, first_reason(reasons), ("CN", "MCI"), columns)
 
 
@@ -65,9 +61,7 @@ def label_at(course: pd.DataFrame, horizon: float) -> pd.Series:
     return pd.Series(labels, course.index, dtype=object).mask(labels == "")
 
 
-def _follow(
-    records: Records, subjects: pd.Series, data: Data
-) -> tuple[pd.DataFrame, dict[str, pd.Series], list[str]]:
+def _follow(records: Records, subjects: pd.Series, data: Data) -> tuple[pd.DataFrame, dict[str, pd.Series], list[str]]:
     """Return each sample's course, the conditions that exclude it, and the columns that tell the outcome."""
     sheet = records.sheet
     if records.history is not None:
@@ -123,9 +117,7 @@ def _from_events(subjects: pd.Series, start: pd.Series, happened: pd.Series, whe
 
 def _course(event: pd.Series, time: pd.Series, free: pd.Series) -> pd.DataFrame:
     # Rounding keeps a visit exactly at the horizon there, whatever the subtraction lost.
-    return pd.DataFrame(
-        {"event": event, "time": time.astype(float).round(9), "free": free.astype(float).round(9)}
-    )
+    return pd.DataFrame({"event": event, "time": time.astype(float).round(9), "free": free.astype(float).round(9)})
 
 
 def _visit_times(sheet: pd.DataFrame, data: Data) -> tuple[pd.Series, list[str]]:

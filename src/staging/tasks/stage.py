@@ -19,6 +19,4 @@ def stage(records: Records, subjects: pd.Series, settings: Settings) -> Outcome:
         reasons = reasons.mask(reasons == "no label", sheet["unlabelled_because"])
         source = sheet["label_source"]
     classes, ordered = class_order(labels, data.classes)
-    return Outcome(
-        pd.DataFrame({"label": labels, "label_source": source}), reasons, classes, [column], ordered
-    )
+    return Outcome(pd.DataFrame({"label": labels, "label_source": source}), reasons, classes, [column], ordered)

@@ -14,11 +14,7 @@ from staging.tasks.outcome import Outcome, first_reason
 
 AMYLOID_POSITIVE_SUVR = 1.11
 # Tried in this order; the first region over its threshold gives the stage.
-BRAAK_THRESHOLDS = {
-    "V/VI": ("BRAAK56_SUVR", 1.267),
-    "III/IV": ("BRAAK34_SUVR", 1.207),
-    "I/II": ("BRAAK12_SUVR", 1.142),
-}
+BRAAK_THRESHOLDS = {"V/VI": ("BRAAK56_SUVR", 1.267), "III/IV": ("BRAAK34_SUVR", 1.207), "I/II": ("BRAAK12_SUVR", 1.142)}
 _TAU_PET = ("*BRAAK*", "*AV1451*", "*flortaucipir*", "META_TEMPORAL*", "*tau*suvr*", "CTX*SUVR")
 
 

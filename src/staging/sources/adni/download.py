@@ -126,9 +126,7 @@ def years_between(start: pd.Series | pd.Timestamp, end: pd.Series) -> pd.Series:
 
 def nearest(wanted: pd.DataFrame, rows: pd.DataFrame, before: float, after: float) -> pd.DataFrame:
     """For each wanted `rid` and `date`, that person's closest row within so many days; the earlier on a tie."""
-    pairs = (
-        wanted[["rid", "date"]].reset_index(names="wanted").merge(rows, on="rid", suffixes=("_wanted", ""))
-    )
+    pairs = wanted[["rid", "date"]].reset_index(names="wanted").merge(rows, on="rid", suffixes=("_wanted", ""))
     pairs["days"] = (pairs["date"] - pairs.pop("date_wanted")).dt.days
     pairs = pairs[pairs["days"].between(-before, after)].assign(gap=lambda near: near["days"].abs())
     closest = pairs.sort_values(["gap", "days"], kind="stable").drop_duplicates("wanted")

@@ -20,9 +20,7 @@ def read_profile(file: File, missing: tuple[str, ...] = ()) -> Matrix:
     labelled = {plain(row[0]): at for at, row in reversed(list(enumerate(table.head)))}
     for label in ("ProbeSet", "SubjectID", "Visit"):
         if plain(label) not in labelled:
-            raise InputError(
-                f"{file.name} has no row '{label}'. Is it ADNI's expression profile as downloaded?"
-            )
+            raise InputError(f"{file.name} has no row '{label}'. Is it ADNI's expression profile as downloaded?")
     table.header_at = labelled["probeset"]
     above = [row + [""] * (table.width - len(row)) for row in table.head[: table.header_at]]
     people = np.array(above[labelled["subjectid"]][len(_ANNOTATION) :], dtype=object)
@@ -39,6 +37,4 @@ def read_profile(file: File, missing: tuple[str, ...] = ()) -> Matrix:
     check_unique(matrix.columns.index, f"probe sets in {file.name}")
     if "rin" in sheet:
         sheet["rin"] = text_cells(decimal_points(text_cells(sheet["rin"]).fillna("").tolist()).to_pandas())
-    return Matrix(
-        matrix.values, sheet.set_axis(pd.Index(ids, dtype=object)).loc[matrix.rows.index], matrix.columns
-    )
+    return Matrix(matrix.values, sheet.set_axis(pd.Index(ids, dtype=object)).loc[matrix.rows.index], matrix.columns)

@@ -27,9 +27,7 @@ def read_scans(download: Download, needed_by: str) -> pd.DataFrame:
     present = [name for name in TABLES if download.has(name)] or ["UCSFFSX"]
     present = present[:1] if present[0] == "UCSFFSX7" else present  # version 7 covers every phase
     if len(present) > 1:
-        download.origin.notes.append(
-            f"MRI measures pool FreeSurfer versions ({', '.join(present)}), which differ."
-        )
+        download.origin.notes.append(f"MRI measures pool FreeSurfer versions ({', '.join(present)}), which differ.")
     scans = pd.concat([_usable(download.table(name, needed_by)).assign(table=name) for name in present])
     scans = scans.sort_values(["quality", "run", "image"], ascending=[True, False, False], kind="stable")
     repeated = scans.duplicated(["rid", "code"]) & scans["code"].notna()
@@ -52,15 +50,10 @@ def measures(scans: pd.DataFrame) -> pd.DataFrame:
 def annual_change(first: pd.DataFrame, scans: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
     """Percent change a year up to each person's next scan of the same version, and the date of that scan."""
     soonest, latest = SECOND_SCAN_DAYS
-    parts = [
-        nearest(first[first["table"] == name], later, -soonest, latest)
-        for name, later in scans.groupby("table")
-    ]
+    parts = [nearest(first[first["table"] == name], later, -soonest, latest) for name, later in scans.groupby("table")]
     second = pd.concat([part for part in parts if len(part)] or [first.iloc[:0]]).reindex(first.index)
     before = _volumes(first)
-    change = (100 * (_volumes(second) - before) / before).div(
-        years_between(first["date"], second["date"]), axis=0
-    )
+    change = (100 * (_volumes(second) - before) / before).div(years_between(first["date"], second["date"]), axis=0)
     return change.add_prefix("mri_change/"), second["date"]
 
 

@@ -23,15 +23,14 @@ def further_markers(download: Download, rows: pd.DataFrame, groups: dict[str, Gr
     """
 
     def needing(pattern: str) -> str:
-        names = [
-            name for name, group in groups.items() if any(re.match(pattern, m, re.I) for m in group.markers)
-        ]
+        names = [name for name, group in groups.items() if any(re.match(pattern, m, re.I) for m in group.markers)]
         return f"the marker groups {', '.join(names)}" if names else ""
 
     parts = [pd.DataFrame(index=rows.index)]
     for pattern, read in _READERS.items():
         if needed_by := needing(pattern):
-            parts.append(at_visits(rows, read(download, needed_by)).drop(columns=["rid", "code", "date"]))
+            found = at_visits(rows, read(download, needed_by)).drop(columns=["rid", "code", "date"])
+            parts.append(found.dropna(axis=1, how="all"))  # analytes that failed QC are empty columns
     if needed_by := needing(r"mri(_icv|_change)?/|thickness/"):
         scans = freesurfer.read_scans(download, needed_by)
         first = at_visits(rows, scans)
@@ -58,7 +57,7 @@ def _plasma(download: Download, needed_by: str) -> pd.DataFrame:
     table = download.table("adni_plasma_qc_multiplex", needed_by)
     analytes = [name for name in table.cells if "(" in name]
     values = pd.DataFrame({f"plasma/{name}": table.numbers(name, signed=True) for name in analytes})
-    return pd.concat([table.keys, values.dropna(axis=1, how="all")], axis=1)
+    return pd.concat([table.keys, values], axis=1)
 
 
 def _composites(download: Download, needed_by: str) -> pd.DataFrame:
@@ -74,12 +73,8 @@ def _vitals(download: Download, needed_by: str) -> pd.DataFrame:
         return table.numbers(value) * table.text(unit).map(plain).map(factors)
 
     vitals = table.keys.assign(
-        weight=converted(
-            "VSWEIGHT", "VSWTUNIT", {"1": 0.45359237, "pounds": 0.45359237, "2": 1, "kilograms": 1}
-        ),
-        height=converted(
-            "VSHEIGHT", "VSHTUNIT", {"1": 0.0254, "inches": 0.0254, "2": 0.01, "centimeters": 0.01}
-        ),
+        weight=converted("VSWEIGHT", "VSWTUNIT", {"1": 0.45359237, "pounds": 0.45359237, "2": 1, "kilograms": 1}),
+        height=converted("VSHEIGHT", "VSHTUNIT", {"1": 0.0254, "inches": 0.0254, "2": 0.01, "centimeters": 0.01}),
         **{name: table.numbers(name) for name in ("VSBPSYS", "VSBPDIA", "VSPULSE") if table.has(name)},
     ).sort_values("date", kind="stable")
     index = vitals.pop("weight") / vitals.pop("height").groupby(vitals["rid"]).ffill() ** 2

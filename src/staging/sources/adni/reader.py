@@ -30,9 +30,7 @@ def read_adni(settings: Settings, folder: Path | None = None, origin: Origin | N
     origin = origin or Origin("ADNI", tissue="blood")
     download = Download(location, origin)
     modality, genes = settings.modality, None
-    profile = (
-        download.file("ADNI_Gene_Expression_Profile", f"modality={modality.name}") if modality.genes else None
-    )
+    profile = download.file("ADNI_Gene_Expression_Profile", f"modality={modality.name}") if modality.genes else None
     visits = Visits(download)
     if profile:
         genes = read_profile(profile, settings.data.missing)
@@ -53,45 +51,29 @@ def read_adni(settings: Settings, folder: Path | None = None, origin: Origin | N
     if "second_scan" in markers:
         start = markers.pop("second_scan")
         reasons[start.isna()] = "no second MRI scan for atrophy rates"
-        origin.notes.append(
-            "Atrophy rates need a second scan, so prediction starts at that scan for everyone."
-        )
+        origin.notes.append("Atrophy rates need a second scan, so prediction starts at that scan for everyone.")
     sheet = pd.concat([markers, rows.drop(columns=_KEYS)], axis=1).assign(start=years_between(_EPOCH, start))
     reasons[sheet["subject_id"].isna()] = "not in ADNIMERGE"
     reasons[sheet["subject_id"].str.match(r"381_S_10\d{3}", na=False)] = "withdrawn by ADNI over data quality"
     if not modality.genes:
-        sheet, reasons = (
-            table.set_axis(pd.Index(sheet["subject_id"]).rename(None)) for table in (sheet, reasons)
-        )
-    sheet["unlabelled_because"] = (
-        f"no diagnosis within {NEAR_DAYS} days of the {'draw' if genes else 'visit'}"
-    )
+        sheet, reasons = (table.set_axis(pd.Index(sheet["subject_id"]).rename(None)) for table in (sheet, reasons))
+    sheet["unlabelled_because"] = f"no diagnosis within {NEAR_DAYS} days of the {'draw' if genes else 'visit'}"
 
-    history = visits.diagnoses.dropna(subset="date").merge(
-        visits.merged[["rid", "subject_id"]].drop_duplicates("rid")
-    )
+    history = visits.diagnoses.dropna(subset="date").merge(visits.merged[["rid", "subject_id"]].drop_duplicates("rid"))
     history = history.assign(time=years_between(_EPOCH, history["date"]))[["subject_id", "time", "diagnosis"]]
     names = tuple(markers.columns.drop("subject_id"))
     return Records(sheet[reasons.isna()], origin, genes, names, reasons.dropna().to_dict(), history)
 
 
 def _blood_draws(genes: Matrix, visits: Visits) -> pd.DataFrame:
-    described = genes.rows.reindex(
-        columns=["subjectid", "phase", "visit", "affyplate", "rin", "yearofcollection"]
-    )
+    described = genes.rows.reindex(columns=["subjectid", "phase", "visit", "affyplate", "rin", "yearofcollection"])
     text = described.apply(text_cells)
     draws = pd.DataFrame(
-        {
-            "rid": rid_of(text["subjectid"]),
-            "phase": text["phase"].str.upper(),
-            "visit": text["visit"].str.lower(),
-        }
+        {"rid": rid_of(text["subjectid"]), "phase": text["phase"].str.upper(), "visit": text["visit"].str.lower()}
     )
     rows = visits.diagnose(visits.locate(draws))
     year = pd.to_numeric(text["yearofcollection"], errors="coerce")
-    rows.loc[(rows["date"].dt.year - year).abs() > 1, "label"] = (
-        None  # the visit found is not that of the draw
-    )
+    rows.loc[(rows["date"].dt.year - year).abs() > 1, "label"] = None  # the visit found is not that of the draw
     return rows.assign(batch=text["affyplate"], RIN=text["rin"], phase=draws["phase"])
 
 

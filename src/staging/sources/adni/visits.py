@@ -13,18 +13,7 @@ NEAR_DAYS = 183
 _CODED = {"1": "CN", "2": "MCI", "3": "AD"}
 _CHANGE_CODED = {**_CODED, "7": "CN", "9": "CN", "4": "MCI", "8": "MCI", "5": "AD", "6": "AD"}
 _SPELT = (
-    *(
-        "AGE",
-        "PTGENDER",
-        "PTEDUCAT",
-        "PTETHCAT",
-        "PTRACCAT",
-        "PTMARRY",
-        "APOE4",
-        "SITE",
-        "COLPROT",
-        "ORIGPROT",
-    ),
+    *("AGE", "PTGENDER", "PTEDUCAT", "PTETHCAT", "PTRACCAT", "PTMARRY", "APOE4", "SITE", "COLPROT", "ORIGPROT"),
     *("MMSE", "AV45", "Hippocampus", "ICV", "DX_bl"),
 )
 _TEXT = (
@@ -77,9 +66,7 @@ class Visits:
         both = both.dropna(subset="diagnosis")
         both = both[~both.duplicated(["rid", "code"]) | ~both["code"].str.fullmatch(r"bl|m\d+", na=False)]
         merged_date = both[["rid", "code"]].merge(self.merged, how="left")["date"].to_numpy()
-        both["date"] = pd.Series(merged_date, both.index).where(
-            pd.notna(merged_date), both["date"].to_numpy()
-        )
+        both["date"] = pd.Series(merged_date, both.index).where(pd.notna(merged_date), both["date"].to_numpy())
         self.diagnoses = both.sort_values(["rid", "date", "diagnosis"]).reset_index(drop=True)
 
     def baselines(self) -> pd.DataFrame:
@@ -130,9 +117,7 @@ def _translate(own: pd.DataFrame, visit: str | None) -> tuple[str | None, pd.Tim
         start = own.loc[own["COLPROT"] == "ADNI2", "date"].min()
         return _visit_near(own, start + pd.Timedelta(days=30.44 * _ADNI2_MONTHS.get(visit, 0)))
     numbered = re.fullmatch(r"m(\d{1,3})", visit)
-    months = (
-        0 if visit in ("bl", "sc", "scmri") else int(numbered[1]) if numbered else _ADNI2_MONTHS.get(visit)
-    )
+    months = 0 if visit in ("bl", "sc", "scmri") else int(numbered[1]) if numbered else _ADNI2_MONTHS.get(visit)
     if months is None:
         return None, pd.NaT
     code = f"m{months:02d}" if months else "bl"
@@ -149,9 +134,9 @@ def _visit_near(own: pd.DataFrame, date: pd.Timestamp) -> tuple[str | None, pd.T
 
 def _current_stage(cells: pd.Series) -> pd.Series:
     """The stage after any transition, as in `NL to MCI`."""
-    return cells.map(
-        {cell: stage_of(re.split(r"(?i) to ", cell)[-1]) for cell in cells.dropna().unique()}
-    ).astype(object)
+    return cells.map({cell: stage_of(re.split(r"(?i) to ", cell)[-1]) for cell in cells.dropna().unique()}).astype(
+        object
+    )
 
 
 def _read_merge(table: Table) -> pd.DataFrame:
@@ -159,8 +144,7 @@ def _read_merge(table: Table) -> pd.DataFrame:
     table.required("EXAMDATE")
     spelling = {plain(name): name for name in _SPELT}
     columns = {
-        name: table.text(name) if name in _TEXT else table.numbers(name)
-        for name in ("AGE", "COLPROT", "ORIGPROT")
+        name: table.text(name) if name in _TEXT else table.numbers(name) for name in ("AGE", "COLPROT", "ORIGPROT")
     }
     for column in table.cells:
         name = spelling.get(plain(column), column.replace(".", "_"))
@@ -197,8 +181,4 @@ def _read_summary(table: Table) -> pd.DataFrame:
     )
     # Screening shares the baseline's code here, and the baseline's own diagnosis goes first.
     screening = visit.isin(("sc", "v01", "4_sc"))
-    return (
-        summary.assign(screening=screening)
-        .dropna(subset="rid")
-        .sort_values(["screening", "date", "diagnosis"])
-    )
+    return summary.assign(screening=screening).dropna(subset="rid").sort_values(["screening", "date", "diagnosis"])

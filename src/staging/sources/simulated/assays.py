@@ -24,9 +24,7 @@ _ANALYTES = {
     "Brain Natriuretic Peptide (BNP)": 0.25,
     "Brain-Derived Neurotrophic Factor (BDNF)": 0.0,
     "Pancreatic Polypeptide (PPP)": 0.25,
-    **dict.fromkeys(
-        ("Leptin", "Insulin", "Adiponectin", "Testosterone, Total", "Cystatin-C", "Fetuin-A"), 0.0
-    ),
+    **dict.fromkeys(("Leptin", "Insulin", "Adiponectin", "Testosterone, Total", "Cystatin-C", "Fetuin-A"), 0.0),
     **dict.fromkeys(("Thrombopoietin", "Cortisol", "Clusterin (CLU)"), 0.0),
 }
 _ANALYTE_COUNT, _USABLE_ANALYTES = 190, 146
@@ -49,9 +47,7 @@ def plasma(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """The multiplex panel: log10 values under names cut at 40 characters, with a dot for missing."""
     chosen = (visits["ORIGPROT"] == "ADNI1") & ((visits["baseline_stage"] == 1) | (visits["RID"] % 5 < 2))
     rows = visits[chosen & visits["M"].isin((0, 12))]
-    analytes = _ANALYTES | {
-        f"Simulated Analyte {n} (SIM{n})": 0.0 for n in range(len(_ANALYTES), _ANALYTE_COUNT)
-    }
+    analytes = _ANALYTES | {f"Simulated Analyte {n} (SIM{n})": 0.0 for n in range(len(_ANALYTES), _ANALYTE_COUNT)}
     columns = {
         "ID": np.arange(len(rows)) + 1,
         "RID": rows["RID"],
@@ -88,16 +84,10 @@ def freesurfer(visits: pd.DataFrame, rng: np.random.Generator) -> dict[str, pd.D
             size = volume * (head / 1.53e6) ** 0.7 * np.exp(change * loss + 0.1 * personal(rows, rng, 0.99))
             measures[f"ST{number + side}SV"] = size.round()
         for lobe, numbers in LOBES.items():
-            thinning = _THINNING[lobe] * (
-                loss + (0.8 * rows["tau"] if lobe in ("parietal", "temporal") else 0)
-            )
+            thinning = _THINNING[lobe] * (loss + (0.8 * rows["tau"] if lobe in ("parietal", "temporal") else 0))
             for number in numbers:
                 thickness = rng.uniform(2, 3.2) * np.exp(-thinning + 0.06 * personal(rows, rng, 0.97))
-                area = (
-                    rng.uniform(400, 5000)
-                    * (head / 1.53e6) ** 0.67
-                    * np.exp(0.09 * personal(rows, rng, 0.995))
-                )
+                area = rng.uniform(400, 5000) * (head / 1.53e6) ** 0.67 * np.exp(0.09 * personal(rows, rng, 0.995))
                 measures[f"ST{number + side}TA"] = thickness.round(3)
                 measures[f"ST{number + side}SA"] = area.round()
                 measures[f"ST{number + side}CV"] = (thickness * area).round()
@@ -122,9 +112,7 @@ def amyloid_pet(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     uptake = florbetapir(visits)
     other = uptake.isna() & (visits["COLPROT"] == "ADNI3") & (visits["M"] % 24 == 0)
     uptake = uptake.mask(other, (1.0 + 0.3 * visits["amyloid"].clip(0)).round(4))
-    table = keys(visits, "SCANDATE").assign(TRACER=np.where(other, "FBB", "FBP"), SUMMARY_SUVR=uptake)[
-        uptake.notna()
-    ]
+    table = keys(visits, "SCANDATE").assign(TRACER=np.where(other, "FBB", "FBP"), SUMMARY_SUVR=uptake)[uptake.notna()]
     return table.assign(qc_flag=rng.choice([2, 1, -1], len(table), p=[0.9, 0.07, 0.03]))
 
 
@@ -144,7 +132,5 @@ def tau_pet(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     for slope, names in zip((0.4, 0.27, 0.17), BRAAK_REGIONS.values(), strict=True):
         for name in names:
             regions[f"{name}_SUVR"] = (1.06 + slope * burden + 0.05 * personal(rows, rng)).round(3)
-            regions[f"{name}_VOLUME"] = (
-                rng.uniform(2000, 20000) * np.exp(0.1 * personal(rows, rng, 1))
-            ).round()
+            regions[f"{name}_VOLUME"] = (rng.uniform(2000, 20000) * np.exp(0.1 * personal(rows, rng, 1))).round()
     return pd.concat([table, pd.DataFrame(regions)], axis=1)

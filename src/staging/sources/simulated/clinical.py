@@ -52,20 +52,17 @@ def adnimerge(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     later = (visits["M"] > 0).to_numpy()
     table = visits[["RID", "COLPROT", "ORIGPROT", "PTID", "SITE", "VISCODE2", "date"]]
     table = table.rename(columns={"VISCODE2": "VISCODE", "date": "EXAMDATE"})
-    early = (visits["baseline_severity"] + 0.3 * personal(visits, rng, 1) < 1) & (
-        visits["ORIGPROT"] != "ADNI1"
-    )
+    early = (visits["baseline_severity"] + 0.3 * personal(visits, rng, 1) < 1) & (visits["ORIGPROT"] != "ADNI1")
     table["DX_bl"] = np.choose(
-        visits["baseline_stage"],
-        [np.where(visits["RID"] % 4 == 0, "SMC", "CN"), np.where(early, "EMCI", "LMCI"), "AD"],
+        visits["baseline_stage"], [np.where(visits["RID"] % 4 == 0, "SMC", "CN"), np.where(early, "EMCI", "LMCI"), "AD"]
     )
     table[_PERSON] = visits[_PERSON]
     table["AV45"] = florbetapir(visits)
     tapped = rng.random(len(visits)) < np.where(later, 0.08, 0.5)
     tau = np.exp(5.65 + 0.33 * visits["tau"] + 0.22 * personal(visits, rng))
-    table["ABETA"] = _censored(
-        np.exp(6.9 - 0.4 * visits["amyloid"] + 0.25 * personal(visits, rng)), 200, 1700
-    ).where(tapped)
+    table["ABETA"] = _censored(np.exp(6.9 - 0.4 * visits["amyloid"] + 0.25 * personal(visits, rng)), 200, 1700).where(
+        tapped
+    )
     table["TAU"] = _censored(tau, 80, 1300).where(tapped)
     table["PTAU"] = _censored(0.095 * tau * np.exp(0.1 * personal(visits, rng)), 8, 120).where(tapped)
     cognition, anatomy = _shared(visits, rng), _shared(visits, rng)
@@ -83,9 +80,7 @@ def adnimerge(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     table["DX"] = np.array(["CN", "MCI", "Dementia", ""])[visits["stage"]]
     for name in ("EXAMDATE", "CDRSB", "ADAS13", "MMSE", "Hippocampus"):
         table[f"{name}_bl"] = table[name].where(~later).groupby(visits["RID"]).transform("first")
-    table = table.assign(
-        Years_bl=visits["years"].round(4), Month_bl=(12 * visits["years"]).round(3), M=visits["M"]
-    )
+    table = table.assign(Years_bl=visits["years"].round(4), Month_bl=(12 * visits["years"]).round(3), M=visits["M"])
     return table.sample(frac=1, random_state=rng)
 
 

@@ -68,9 +68,7 @@ def simulate(size: Simulation, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, E
 def write_download(folder: Path, size: Simulation, seed: int) -> None:
     """Write every table, and the truth beside them."""
     visits, draws, expression = simulate(size, seed)
-    write_text(
-        folder / "README.txt", "Simulated data in ADNI's file formats. No person, gene or value is real.\n"
-    )
+    write_text(folder / "README.txt", "Simulated data in ADNI's file formats. No person, gene or value is real.\n")
     rng = generator(seed, "tables")
     tables = {
         "ADNIMERGE": clinical.adnimerge(visits, rng),
@@ -89,8 +87,7 @@ def write_download(folder: Path, size: Simulation, seed: int) -> None:
     truth[["feature", "symbol", "role", "shift"]].to_csv(folder / "truth_probes.csv", index=False)
     draws[["PTID", "VISCODE2", "label"]].to_csv(folder / "truth_samples.csv", index=False)
     write_lines(
-        folder / "marker_genes.gmt",
-        ([name, "simulated", *genes] for name, genes in expression.marker_genes.items()),
+        folder / "marker_genes.gmt", ([name, "simulated", *genes] for name, genes in expression.marker_genes.items())
     )
 
 
@@ -109,16 +106,8 @@ def _write_profile(path: Path, draws: pd.DataFrame, expression: Expression) -> N
     lines = [f"{label},,,{','.join(map(str, cells))},\n" for label, cells in described.items()]
     lines.append("ProbeSet,LocusLink,Symbol" + "," * (len(draws) + 1) + "\n")
     probes = expression.probes
-    columns = [
-        probes["ProbeSet"],
-        probes["LocusLink"],
-        probes["Symbol"],
-        *expression.values.T,
-        probes["description"],
-    ]
+    columns = [probes["ProbeSet"], probes["LocusLink"], probes["Symbol"], *expression.values.T, probes["description"]]
     table = pa.table([pa.array(column) for column in columns], names=list(map(str, range(len(columns)))))
     with path.open("wb") as stream:
         stream.write("".join(lines).encode())
-        pyarrow.csv.write_csv(
-            table, stream, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-        )
+        pyarrow.csv.write_csv(table, stream, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none"))

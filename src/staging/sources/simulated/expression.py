@@ -56,9 +56,7 @@ def simulate_expression(draws: pd.DataFrame, count: int, signal: str, rng: np.ra
         gene[ordinary]
     ]
     counting = rng.choice(ordinary, count // 40, replace=False)
-    loadings[counting, _MODULES + rng.integers(cells, size=len(counting))] = rng.uniform(
-        0.3, 0.65, len(counting)
-    )
+    loadings[counting, _MODULES + rng.integers(cells, size=len(counting))] = rng.uniform(0.3, 0.65, len(counting))
     loadings[markers[:cells], _MODULES + np.arange(cells)[:, None]] = 0.9
     planted = np.zeros(count)
     planted[strong] = rng.uniform(0.8, 1.1, _STRONG) * np.resize([1, 1, -1], _STRONG)
@@ -70,24 +68,10 @@ def simulate_expression(draws: pd.DataFrame, count: int, signal: str, rng: np.ra
     sex[markers[cells]], sex[markers[cells + 1]] = -8, 8
     ageing = rng.normal(0, 0.02, count) * (rng.random(count) < 0.03)
     effects = np.column_stack(
-        [
-            loadings,
-            shift,
-            real * sex,
-            real * ageing,
-            rng.normal(0, 0.2, count),
-            rng.normal(0, 0.3, (count, _PLATES)),
-        ]
+        [loadings, shift, real * sex, real * ageing, rng.normal(0, 0.2, count), rng.normal(0, 0.3, (count, _PLATES))]
     ).astype(np.float32)
     factors = np.column_stack(
-        [
-            rng.normal(size=(n, loadings.shape[1])),
-            stage / 2,
-            male - 0.5,
-            age - 73,
-            rin - 7,
-            one_hot(plate, _PLATES),
-        ]
+        [rng.normal(size=(n, loadings.shape[1])), stage / 2, male - 0.5, age - 73, rin - 7, one_hot(plate, _PLATES)]
     ).astype(np.float32)
     noise = np.sqrt(1 - (loadings**2).sum(axis=1, keepdims=True))
     level = 2.2 + 10 * rng.beta(1.1, 2.6, (count, 1))
@@ -104,9 +88,7 @@ def simulate_expression(draws: pd.DataFrame, count: int, signal: str, rng: np.ra
     probes = _annotation(gene, ordinary, genuine, rng).assign(
         role=np.where(shift != 0, role, "none"), shift=shift.round(4)
     )
-    marker_genes = {
-        name: probes["Symbol"].iloc[found].tolist() for name, found in zip(sets, markers, strict=True)
-    }
+    marker_genes = {name: probes["Symbol"].iloc[found].tolist() for name, found in zip(sets, markers, strict=True)}
     return Expression(values, probes, plate + 1, rin, marker_genes)
 
 

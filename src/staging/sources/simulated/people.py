@@ -27,12 +27,7 @@ def simulate_people(count: int, rng: np.random.Generator) -> pd.DataFrame:
     stage = _draw(mixes[phase], rng)
     apoe4 = _draw(np.array([[0.68, 0.28, 0.04], [0.51, 0.39, 0.10], [0.33, 0.47, 0.20]])[stage], rng)
     severity = np.choose(
-        stage,
-        [
-            rng.normal(0, 0.2, count).clip(None, 0.45),
-            rng.uniform(0.55, 1.4, count),
-            rng.uniform(1.6, 2.4, count),
-        ],
+        stage, [rng.normal(0, 0.2, count).clip(None, 0.45), rng.uniform(0.55, 1.4, count), rng.uniform(1.6, 2.4, count)]
     )
     amyloid = 0.55 * severity + 0.6 * apoe4 - 0.75 + rng.normal(0, 0.8, count)
     tau = 0.45 * amyloid.clip(0) + 0.5 * severity - 0.8 + rng.normal(0, 0.7, count)
@@ -49,12 +44,8 @@ def simulate_people(count: int, rng: np.random.Generator) -> pd.DataFrame:
             "AGE": rng.normal(np.array([71.0, 72.4, 74.6])[stage], 7.3).clip(55, 92).round(1),
             "PTGENDER": np.where(rng.random(count) < np.array([0.58, 0.43, 0.44])[stage], "Female", "Male"),
             "PTEDUCAT": rng.normal(16.5 - 0.6 * stage, 2.7).clip(6, 20).round(),
-            "PTETHCAT": rng.choice(
-                ["Not Hisp/Latino", "Hisp/Latino", "Unknown"], count, p=[0.945, 0.05, 0.005]
-            ),
-            "PTRACCAT": rng.choice(
-                ["White", "Black", "Asian", "More than one"], count, p=[0.88, 0.08, 0.03, 0.01]
-            ),
+            "PTETHCAT": rng.choice(["Not Hisp/Latino", "Hisp/Latino", "Unknown"], count, p=[0.945, 0.05, 0.005]),
+            "PTRACCAT": rng.choice(["White", "Black", "Asian", "More than one"], count, p=[0.88, 0.08, 0.03, 0.01]),
             "PTMARRY": rng.choice(
                 ["Married", "Widowed", "Divorced", "Never married"], count, p=[0.75, 0.11, 0.1, 0.04]
             ),
@@ -79,15 +70,11 @@ def simulate_visits(people: pd.DataFrame, rng: np.random.Generator) -> pd.DataFr
     visits["years"] = np.where(month == 0, 0, month / 12 + rng.normal(0.02, 0.03, len(visits)))
     visits["when"] = visits["enrolled"] + visits["years"]
     planned = ((month != 3) | entered.isin(["ADNIGO", "ADNI2"])) & ((month != 18) | (entered == "ADNI1"))
-    attended = (
-        (visits["years"] < visits["stays"]) & (visits["when"] < 2023.5) & (rng.random(len(visits)) > 0.04)
-    )
+    attended = (visits["years"] < visits["stays"]) & (visits["when"] < 2023.5) & (rng.random(len(visits)) > 0.04)
     visits = visits[(month == 0) | (planned & attended)].reset_index(drop=True)
 
     month = visits["M"]
-    visits["date"] = pd.Timestamp("2000-01-01") + pd.to_timedelta(
-        ((visits["when"] - 2000) * 365.25).round(), unit="D"
-    )
+    visits["date"] = pd.Timestamp("2000-01-01") + pd.to_timedelta(((visits["when"] - 2000) * 365.25).round(), unit="D")
     visits["COLPROT"] = np.array(list(_PHASES))[np.digitize(visits["when"], _PHASE_STARTS)]
     visits["severity"] = (visits["baseline_severity"] + visits["rate"] * visits["years"]).clip(-0.6, 3.2)
     judged = np.digitize(visits["severity"] + rng.normal(0, 0.05, len(visits)), (0.5, 1.5))
@@ -95,11 +82,7 @@ def simulate_visits(people: pd.DataFrame, rng: np.random.Generator) -> pd.DataFr
     visits["VISCODE2"] = np.where(month == 0, "bl", "m" + month.astype(str).str.zfill(2))
 
     new = visits["ORIGPROT"] == visits["COLPROT"]
-    year = (
-        ((month - month.groupby([visits["RID"], visits["COLPROT"]]).transform("min")) / 12)
-        .round()
-        .astype(int)
-    )
+    year = ((month - month.groupby([visits["RID"], visits["COLPROT"]]).transform("min")) / 12).round().astype(int)
     adni2 = np.where(year == 0, "v06", "v" + year.astype(str) + "1")
     adni2 = np.where(new & (month < 12), month.map(_ADNI2_CODES), adni2)
     adni3 = np.where(year == 0, np.where(new, visits["VISCODE2"], "init"), "y" + year.astype(str))
@@ -120,9 +103,7 @@ def choose_draws(visits: pd.DataFrame, count: int, rng: np.random.Generator) -> 
         steady & (rng.random(len(visits)) < 0.06)
     )
     unique = ~visits.duplicated(["RID", "COLPROT", "VISCODE"], keep=False)
-    pool = visits[usual & unique & visits["COLPROT"].isin(["ADNIGO", "ADNI2"])].sample(
-        frac=1, random_state=rng
-    )
+    pool = visits[usual & unique & visits["COLPROT"].isin(["ADNIGO", "ADNI2"])].sample(frac=1, random_state=rng)
     draws = []
     for stage in (2, 0, 1):
         draws.append(pool[pool["stage"] == stage].drop_duplicates("RID").head(wanted[stage]))

@@ -1,0 +1,39 @@
+"""Measure staging and its peers side by side, and print Markdown tables."""
+
+import argparse
+import platform
+from pathlib import Path
+
+from benchmarks import accuracy, speed, validity
+from benchmarks.harness import Bench
+from staging.quiet import quiet_libraries
+from staging.run.workers import allotted_cores
+
+SECTIONS = {
+    "study": speed.study,
+    "sfbs": speed.sfbs,
+    "reading": speed.reading,
+    "grid": speed.grid,
+    "scaling": speed.scaling,
+    "gpu": speed.gpu,
+    "ensemble": accuracy.ensemble,
+    "accuracy": accuracy.accuracy,
+    "network": accuracy.network,
+    "scores": accuracy.scores,
+    "lists": validity.lists,
+    "noise": validity.noise,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument("--data", type=Path, help="the folder of public data sets; without it they are left out")
+    parser.add_argument("--resplits", type=int, default=10, help="for the comparison of accuracy")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"unknown section: {', '.join(unknown)}")
+    print(f"{platform.platform()}, {allotted_cores()} cores")
+    with Bench(arguments.data, arguments.resplits) as bench, quiet_libraries():
+        for name in arguments.sections or SECTIONS:
+            print(f"\n## {name}\n", flush=True)
+            SECTIONS[name](bench)

@@ -1,0 +1,129 @@
+"""Timing commands and calls, and the data sets that the sections share."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import psutil
+
+import staging
+from staging.config import from_options, parse_words
+from staging.report.summary import cell_text
+from staging.run.arms import Arm
+from staging.settings import Simulation
+from staging.sources.simulated import simulated_download
+from staging.splits import make_splits
+
+_EXPRESSION_SETS = {
+    "gse150693": [],
+    "gse33000": [],
+    "tox171": [],
+    "all_leukemia": ["data.classes=[NEG,BCR/ABL,ALL1/AF4]"],
+    "bladderbatch": ["data.batch=null"],  # its batch all but is its label
+    "khan": [],
+    "gse97760": [],
+}
+_CLINICAL_SETS = {"wu_adrc_neuropsych": ["data.label=group"], "csf_craig_schapiro": []}
+
+
+@dataclass(frozen=True)
+class Timed:
+    """Wall time, and peak memory over all processes: with shared pages counted once, and once a process."""
+
+    seconds: float
+    gigabytes: float
+    resident_gigabytes: float
+    out: Path
+
+
+class Bench(tempfile.TemporaryDirectory[str]):
+    """A scratch folder, and where the public data is."""
+
+    def __init__(self, data: Path | None, resplits: int) -> None:
+        super().__init__()
+        self.data, self.resplits = data, resplits
+
+    def __enter__(self) -> Any:
+        return self
+
+    def scratch(self) -> Path:
+        """A new, empty folder."""
+        return Path(tempfile.mkdtemp(dir=self.name))
+
+    def public_sets(self) -> dict[str, list[str]]:
+        """The command-line words of each public data set."""
+        if not (root := self.data):
+            return {}
+        genes = {
+            name: [f"data.path={root / name}/X.csv.gz", f"data.samples={root / name}/samples.csv", *more]
+            for name, more in _EXPRESSION_SETS.items()
+        }
+        clinical = {
+            name: ["modality=clinical", f"data.path={root / name}/data.csv", *more]
+            for name, more in _CLINICAL_SETS.items()
+        }
+        return {name: ["data=table", *words] for name, words in (genes | clinical).items()}
+
+    def python(self, *arguments: str, out: Path = Path(), status: int = 0) -> Timed:
+        """Time a new Python process that has an empty cache."""
+        environment = os.environ | {"STAGING_CACHE": str(self.scratch())}
+        start, shared, resident = time.perf_counter(), 0, 0
+        with tempfile.TemporaryFile("w+") as log:
+            process = psutil.Popen([sys.executable, *arguments], env=environment, stdout=log, stderr=subprocess.STDOUT)
+            while process.poll() is None:
+                with suppress(psutil.Error):
+                    process.wait(0.5)
+                with suppress(psutil.Error):
+                    sizes = [one.memory_full_info() for one in (process, *process.children(recursive=True))]
+                    shared = max(shared, sum(getattr(size, "pss", size.rss) for size in sizes))
+                    resident = max(resident, sum(size.rss for size in sizes))
+            seconds = time.perf_counter() - start
+            if process.returncode != status:
+                log.seek(0)
+                raise RuntimeError(f"{arguments} failed:\n{log.read()[-2000:]}")
+        return Timed(seconds, shared / 1e9, resident / 1e9, out)
+
+    def command(self, *words: str) -> Timed:
+        """Time a whole command."""
+        out = self.scratch() / "out"
+        return self.python("-m", "staging", *words, f"out={out}", out=out)
+
+
+def simulated(**size: Any) -> list[str]:
+    """The words that read a simulated download from disk, as real files would be."""
+    return ["data=adni", f"data.dir={simulated_download(Simulation(**size), 0)}"]
+
+
+def arm_of(*words: str, table: Any = None) -> Arm:
+    """A study's main arm, without its explanations."""
+    settings = from_options(options := parse_words(words))
+    cohort = staging.inspect(table, **options).cohort
+    return Arm(
+        "benchmark", "variant", cohort, make_splits(cohort, settings.split, settings.resplits, settings.seed), settings
+    )
+
+
+def timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
+    """The seconds that a call takes, and its result."""
+    start = time.perf_counter()
+    result = call(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
+def show(rows: Any) -> None:
+    """Print rows as a Markdown table."""
+    table = pd.DataFrame(rows)
+    lines = [
+        list(map(str, table)),
+        ["---"] * table.shape[1],
+        *(list(map(cell_text, row)) for row in table.astype(object).to_numpy()),
+    ]
+    print(*(f"| {' | '.join(line)} |" for line in lines), "", sep="\n", flush=True)

@@ -1,0 +1,247 @@
+"""Time and memory, against the stock libraries."""
+
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import lightning
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+from torch.utils.data import DataLoader, TensorDataset
+from xgboost import XGBClassifier
+
+import staging
+from benchmarks.harness import Bench, arm_of, show, simulated, timed
+from staging.arrays import Array, top
+from staging.files.file import File
+from staging.files.matrix import read_matrix
+from staging.models.mlp import fit_ensembles, training_folds
+from staging.run.arms import study_arms
+from staging.run.stages import Unit, datamodule
+from staging.run.workers import allotted_cores, single_threaded
+from staging.selection.ranking import f_statistics
+from staging.selection.sfbs import closed_form_sfbs, mlxtend_sfbs
+from staging.splits import fold_indices
+
+_STACK = "import torch, lightning, xgboost, imblearn, mlxtend.feature_selection, shap, lime.lime_tabular, pandas, hydra"
+
+
+class PlainNetwork(lightning.LightningModule):
+    """One network, written the usual way."""
+
+    def __init__(self, *widths: int) -> None:
+        super().__init__()
+        layers = [(torch.nn.Linear(a, b), torch.nn.ReLU(), torch.nn.Dropout(0.2)) for a, b in pairwise(widths)]
+        self.layers = torch.nn.Sequential(*[part for layer in layers for part in layer][:-2])
+
+    def training_step(self, batch: Any) -> torch.Tensor:
+        """The loss of one minibatch."""
+        return torch.nn.functional.cross_entropy(self.layers(batch[0]), batch[1])
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        """Adam."""
+        return torch.optim.Adam(self.parameters(), weight_decay=2e-4)
+
+
+def plain_fit(x: Array, y: Array, hidden: tuple[int, ...], batch: int, epochs: int, device: str = "cpu") -> None:
+    """One Lightning fit of one network."""
+    loader = DataLoader(TensorDataset(torch.tensor(x, dtype=torch.float32), torch.tensor(y)), batch, shuffle=True)
+    quiet: dict[str, Any] = dict.fromkeys(
+        ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
+    )
+    lightning.Trainer(accelerator=device, devices=1, max_epochs=epochs, **quiet).fit(
+        PlainNetwork(x.shape[1], *hidden, y.max() + 1), loader
+    )
+
+
+@cache
+def _training_rows() -> tuple[Array, Array]:
+    arm = arm_of(*simulated())
+    return arm.cohort.features.values[arm.splits[0].train], arm.cohort.y[arm.splits[0].train]
+
+
+@cache
+def _sfbs_times() -> tuple[float, float, bool]:
+    x, y = _training_rows()
+    fold = np.arange(len(y)) % 5
+    x = StandardScaler().fit_transform(x[:, top(f_statistics(x - x.mean(axis=0), y, fold)[0], 100)].astype(float))
+    with single_threaded():
+        ours, path = min(
+            (timed(closed_form_sfbs, x, y[:, None] * 1.0, fold_indices(fold)) for _ in range(5)), key=lambda run: run[0]
+        )
+    theirs, reference = timed(
+        mlxtend_sfbs, x, y, fold_indices(fold), LinearRegression(), "neg_mean_squared_error", allotted_cores()
+    )
+    return ours, theirs, bool((path.subsets == reference.subsets).all())
+
+
+def sfbs(bench: Bench) -> None:
+    """Closed-form SFBS against mlxtend on all cores."""
+    ours, theirs, same = _sfbs_times()
+    show([{"ours s (best of 5)": ours, "mlxtend s": theirs, "times faster": theirs / ours, "same subsets": same}])
+
+
+def study(bench: Bench) -> None:
+    """Whole commands against one stock XGBoost fit, and the paper's recipe against the stock pipeline."""
+    x, y = _training_rows()
+    stock = timed(XGBClassifier().fit, x, y)[0]
+    network = 20 * timed(plain_fit, x[:, :95], y, (20, 20), 5, 10)[0]
+    # mlxtend scores a number of subsets that grows with the square of the features; each costs more, too.
+    pipeline = stock + 9 * _sfbs_times()[1] + network
+    stack = bench.python("-c", _STACK).seconds
+    show(
+        [
+            {
+                "XGBoost fit s": stock,
+                "mlxtend from 300 s (extrapolated)": 9 * _sfbs_times()[1],
+                "200 epochs s (from 10)": network,
+                "imports s": stack,
+            }
+        ]
+    )
+    genes = bench.command("train", *simulated())
+    runs = {
+        "default genes / XGBoost fit": (genes, stock),
+        "default clinical / XGBoost fit": (bench.command("train", "modality=clinical", *simulated()), stock),
+        "paper, resplits=1 / stock pipeline": (
+            bench.command("train", "experiment=paper", "resplits=1", *simulated()),
+            pipeline,
+        ),
+        "--help / imports": (bench.python("-m", "staging", "--help"), stack),
+        "mistyped option / imports": (bench.python("-m", "staging", "train", "resplit=3", status=2), stack),
+    }
+    show(
+        [
+            {
+                "work": name,
+                "s": run.seconds,
+                "GB": run.gigabytes,
+                "GB summed RSS": run.resident_gigabytes,
+                "times faster": peer / run.seconds,
+            }
+            for name, (run, peer) in runs.items()
+        ]
+    )
+    show([staging.open_run(genes.out).record["seconds"]])
+
+
+def reading(bench: Bench) -> None:
+    """Reading a matrix either way round, and scoring 1,000 new samples."""
+    cohort, folder = arm_of(*simulated()).cohort, bench.scratch()
+    table = pd.DataFrame(cohort.features.values, cohort.samples.index, cohort.features.names)
+    paths = {"probes in rows": folder / "down.csv", "samples in rows": folder / "across.csv", "new": folder / "new.csv"}
+    new = pd.concat([table, table[:256].rename(index="{}b".format)]).T
+    for path, frame in zip(paths.values(), (table.T, table, new), strict=True):
+        with path.open("w") as stream:
+            stream.write(",".join(["id", *frame.columns]) + "\n")
+            stream.writelines(
+                f"{name},{','.join(map(str, row))}\n"
+                for name, row in zip(frame.index, frame.to_numpy(float).round(3).tolist(), strict=True)
+            )
+    bare = timed(pd.read_csv, paths["probes in rows"])[0]
+    rows = [{"work": name, "s": timed(read_matrix, File(paths[name]))[0], "peer s": bare} for name in list(paths)[:2]]
+    run = bench.command("train", "resplits=2", *simulated()).out
+    peer = bench.python("-c", f"import torch, pandas; pandas.read_csv(r'{paths['new']}')").seconds
+    rows.append(
+        {
+            "work": "predict 1,000",
+            "s": bench.command("predict", f"run={run}", "data=table", f"data.path={paths['new']}").seconds,
+            "peer s": peer,
+        }
+    )
+    show(pd.DataFrame(rows).assign(ratio=lambda found: found["s"] / found["peer s"]))
+
+
+def grid(bench: Bench) -> None:
+    """The recipes, and Beltran's whole command against a bare scikit-learn loop over its cells."""
+    seconds = {
+        name: bench.command("train", f"experiment={name}", *simulated()).seconds for name in ("beltran", "kim", "liu")
+    }
+    main = arm_of("experiment=beltran", *simulated())
+    models = {
+        "cart": DecisionTreeClassifier(),
+        "gradient_boosting": GradientBoostingClassifier(),
+        "random_forest": RandomForestClassifier(200, max_features=5),
+        "svm": SVC(),
+    }
+
+    def loop() -> None:
+        for arm in (arm for arm in study_arms(main.cohort, main.splits, main.settings) if arm.cell):
+            x, y = arm.cohort.features.values, arm.cohort.y
+            reduced = [
+                np.isin(arm.cohort.features.names, names) for names, _ in arm.cohort.features.reductions.values()
+            ]
+            steps = [ColumnTransformer([("pca", PCA(5), reduced[0])], remainder="passthrough")] if reduced else []
+            for split in arm.splits:
+                train, test = (rows[y[rows] >= 0] for rows in (split.train, split.test))
+                model = make_pipeline(
+                    SimpleImputer(keep_empty_features=True), StandardScaler(), *steps, models[arm.settings.model.name]
+                ).fit(x[train], y[train])
+                roc_auc_score(
+                    y[test],
+                    model.decision_function(x[test])
+                    if hasattr(model, "decision_function")
+                    else model.predict_proba(x[test])[:, 1],
+                )
+
+    plain = timed(loop)[0]
+    show([{**seconds, "scikit-learn loop": plain, "times faster": plain / seconds["beltran"]}])
+
+
+def scaling(bench: Bench) -> None:
+    """The default command at ten times the samples, and at ten times the probes."""
+    rows = []
+    for samples, probes in ((744, 49_386), (7440, 49_386), (744, 493_860)):
+        run = bench.command("train", *simulated(samples=samples, probes=probes))
+        rows.append(
+            {
+                "samples": samples,
+                "probes": probes,
+                "s": run.seconds,
+                "GB": run.gigabytes,
+                "GB allowed": 12e-9 * samples * probes + 1.5,
+                **staging.open_run(run.out).record["seconds"],
+            }
+        )
+    show(pd.DataFrame(rows).assign(ratio=lambda found: found["s"] / found["s"][0]))
+
+
+def gpu(bench: Bench) -> None:
+    """All resplits' networks as one batch against one Lightning fit each, and whole runs on either device."""
+    if not torch.cuda.is_available():
+        print("No CUDA device, so nothing was measured.")
+        return
+    runs = {device: bench.command("train", f"accelerator={device}", *simulated()) for device in ("gpu", "cpu")}
+    show(
+        [
+            {
+                "accelerator": name,
+                "s": run.seconds,
+                "macro AUC": staging.open_run(run.out).metrics["auc"]["macro"]["mean"],
+            }
+            for name, run in runs.items()
+        ]
+    )
+    arm = arm_of(*simulated())
+    model, trainings = arm.settings.model, [datamodule(arm, Unit(split)).training() for split in arm.splits]
+    fit_ensembles(trainings[:1], model, "gpu")  # CUDA's start-up is in neither figure
+    ours, fitted = timed(fit_ensembles, trainings, model, "gpu")
+    plain = 0.0
+    for training, ensemble in zip(trainings, fitted, strict=True):
+        fold = training_folds(training, model)[0]
+        plain += sum(
+            timed(plain_fit, fold.x, fold.y, model.hidden, model.batch_size, epochs, "gpu")[0]
+            for epochs in ensemble.record["epochs"]
+        )
+    show([{"together s": ours, "one by one s": plain, "times faster": plain / ours}])

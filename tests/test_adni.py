@@ -118,7 +118,8 @@ def test_vitals_use_each_rows_units_and_screening_height(download):
 def test_atrophy_uses_the_best_scans_and_moves_the_start(download):
     (download / "UCSFFSX51_11_08_19.csv").write_text(
         "RID,VISCODE,VISCODE2,EXAMDATE,IMAGEUID,RUNDATE,OVERALLQC,ST10CV,ST29SV\n"
-        "9003,v02,scmri,2012-01-01,2,2013-01-01,Fail,1500000,10\n9003,v02,scmri,2012-01-01,1,2012-02-02,Pass,1500000,4000\n"
+        "9003,v02,scmri,2012-01-01,2,2013-01-01,Fail,1500000,10\n"
+        "9003,v02,scmri,2012-01-01,1,2012-02-02,Pass,1500000,4000\n"
         "9003,v05,m06,2012-07-02,3,2012-09-02,,1500000,3900\n9003,v11,m12,2013-01-02,4,2013-09-02,Pass,1500000,1000\n"
         "9001,v02,scmri,2012-03-01,5,2012-04-02,Pass,1400000,4100\n"
     )

@@ -41,7 +41,10 @@ def test_mistakes_get_a_short_message_and_leave_no_folder(words, message, capsys
 
 @pytest.mark.parametrize("word", ["--help", "resplit=3"])
 def test_help_and_typos_import_nothing_heavy(word):
-    code = f"import sys; from staging.cli import main; main(['train', '{word}']); print({{'torch', 'numpy'}} & set(sys.modules))"
+    code = (
+        f"import sys; from staging.cli import main; main(['train', '{word}']); print({{'torch', 'numpy'}} & "
+        "set(sys.modules))"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
 
 

@@ -10,7 +10,10 @@ from staging import InputError
 from staging.cli import main
 
 MATRIX = "/series/GSE12nnn/GSE12345/matrix/"
-PLATFORM = "^Annotation\n!title = x\n#ID = id\n!platform_table_begin\nID\tGene title\tGene symbol\tGene ID\ng0000\t5' thing\tAAA///BBB\t1///2\ng0001\tother\tCCC\t3\n!platform_table_end\n"
+PLATFORM = (
+    "^Annotation\n!title = x\n#ID = id\n!platform_table_begin\nID\tGene title\tGene symbol\tGene ID\ng0000\t5' "
+    "thing\tAAA///BBB\t1///2\ng0001\tother\tCCC\t3\n!platform_table_end\n"
+)
 
 
 def series(with_table=True, key="status: "):

@@ -52,7 +52,10 @@ def test_one_sample_alone_scores_as_in_a_batch_and_features_match_by_name(run):
 def test_a_moved_model_predicts_without_torch_and_holds_no_rows(run, tmp_path):
     shutil.copytree(run.path / "model", moved := tmp_path / "moved")
     expression(3, seed=1)[0].T.to_csv(new := tmp_path / "new.csv")
-    code = f"import staging, sys; print(len(staging.predict(r'{moved}', data='table', data__path=r'{new}')), 'torch' in sys.modules)"
+    code = (
+        f"import staging, sys; print(len(staging.predict(r'{moved}', data='table', data__path=r'{new}')), 'torch' in "
+        "sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "3 False\n"
     with np.load(moved / "model.npz", allow_pickle=False) as arrays:
         assert all(90 not in arrays[name].shape for name in arrays)

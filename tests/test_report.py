@@ -60,7 +60,8 @@ def test_the_page_in_a_browser(awkward, monkeypatch):
 
         def column(number):
             return browser.execute_script(
-                f"return [...document.querySelectorAll('#gene-table tbody tr:not([hidden])')].map(r => r.cells[{number}].textContent)"
+                "return [...document.querySelectorAll('#gene-table tbody tr:not([hidden])')].map(r => "
+                f"r.cells[{number}].textContent)"
             )
 
         assert browser.execute_script("return [window.ran, performance.getEntriesByType('resource').length]") == [

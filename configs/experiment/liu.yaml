@@ -9,9 +9,7 @@ resplits: 3
 split:
   scheme: kfold
 modality:
-  groups: [mri, plasma]
-selection:
-  lasso_target: ADAS13
+  default_groups: [mri, plasma]
 compare:
   models: [bayesian_network, lda, som]
   selections: [anova_lasso, none]

@@ -16,7 +16,7 @@ from staging.run.folder import Run, check_free, with_folder
 from staging.run.progress import Progress
 from staging.settings import Compare, Modality, Settings
 from staging.sources import read_records
-from staging.storage import write_csv
+from staging.storage import check_empty, write_csv
 from staging.tasks import labelled_cohort, unlabelled_cohort
 
 if TYPE_CHECKING:
@@ -66,8 +66,8 @@ def predict(run: Run | str | Path, table: Any = None, samples: Any = None, **opt
 
     model, about = SavedModel.load(run.path if isinstance(run, Run) else run)
     settings = from_options(_data_options(options, table, "predict"))
-    if settings.out and Path(settings.out).exists():
-        raise InputError(f"{settings.out} already exists, and is never overwritten. Choose another out=.")
+    if settings.out:
+        check_empty(Path(settings.out))
     markers = [name for name, feature in about["features"].items() if not feature["gene"]]
     modality = Modality(
         genes=len(markers) < len(model.features), clinical=bool(markers), default_markers=tuple(markers)
@@ -186,7 +186,8 @@ def _data_options(options: dict[str, Any], table: Any, command: str) -> dict[str
     allowed = ("data", "out", "workers", "accelerator", "scheduler", "config_dir")
     if other := [name for name in options if name.replace("__", ".").partition(".")[0] not in allowed]:
         raise InputError(
-            f"Unknown option for {command}: {some(other)}. It takes run, out and the data options; the rest comes from the run."
+            f"Unknown option for {command}: {some(other)}. It takes run, out and the data options; the rest "
+            "comes from the run."
         )
     if table is None and "data" not in options:
         raise InputError(f"Say which samples to {command}, as in data=table data.path=new.csv.")

@@ -27,6 +27,7 @@ Usage: staging COMMAND option=value ...
   report    Draw a run's report again      run=runs/first
   share     Export aggregates only         run=runs/first out=public
   fetch     Fill the cache from GEO        GSE63060 GPL6947 [data.platform=GPL570]
+  simulate  Write the tutorial's files     out=practice
 
 Choices
 {choices}
@@ -146,10 +147,10 @@ def _validate(words: list[str]) -> None:
 def _explain(words: list[str]) -> None:
     options = _take(words, "run", "sample", optional=("class", "out"))
     from staging.report.terminal import print_explanation
-    from staging.storage import write_csv
+    from staging.storage import check_empty, write_csv
 
-    if "out" in options and Path(options["out"]).exists():
-        raise InputError(f"{options['out']} already exists, and is never overwritten. Choose another out=.")
+    if "out" in options:
+        check_empty(Path(options["out"]))
     found = staging.explain_sample(options["run"], options["sample"], options.get("class"))
     print_explanation(found, staging.open_run(options["run"]).record["simulated"])
     if "out" in options:
@@ -183,6 +184,14 @@ def _fetch(words: list[str]) -> None:
         print(*fetch(accession, platform), sep="\n")
 
 
+def _simulate(words: list[str]) -> None:
+    folder = Path(_take(words, "out")["out"])
+    from staging.sources.simulated.practice import write_practice_files
+
+    write_practice_files(folder)
+    print(f"Wrote two SIMULATED series, their platforms and five new samples into {folder}")
+
+
 _COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "train": _train,
     "inspect": _inspect,
@@ -193,4 +202,5 @@ _COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "report": _report,
     "share": _share,
     "fetch": _fetch,
+    "simulate": _simulate,
 }

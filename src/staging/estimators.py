@@ -8,9 +8,11 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+import staging.models.mlp  # noqa: F401  (so that torch is loaded before its threads are limited)
 from staging.arrays import Array
 from staging.models.fitting import fit_classifiers
 from staging.models.training import Training
+from staging.run.workers import single_threaded
 from staging.selection.panel import Panel, choose_panel, inner_folds
 from staging.settings import Model, Selection
 
@@ -32,7 +34,8 @@ class _Supervised(BaseEstimator):
             raise ValueError("At least two classes are needed, and y has 1 class.")
         people = np.arange(len(x)) if groups is None else np.unique(groups, return_inverse=True)[1]
         fold = inner_folds(codes, people, settings, self._seed)
-        return x, codes, people, choose_panel(x - x.mean(axis=0), codes, fold, settings, self._seed)
+        with single_threaded():
+            return x, codes, people, choose_panel(x - x.mean(axis=0), codes, fold, settings, self._seed)
 
     @property
     def _seed(self) -> int:
@@ -135,7 +138,8 @@ class EnsembleClassifier(ClassifierMixin, _Supervised):
         )
         categories = np.array([at if len(np.unique(column)) <= 3 else -1 for at, column in enumerate(x.T)])
         training = Training(x, codes, people, np.ones(len(x)), categories, self._seed, panel.penalty)
-        self.classifier_ = fit_classifiers([training], settings)[0]
+        with single_threaded():
+            self.classifier_ = fit_classifiers([training], settings)[0]
         return self
 
     def predict_proba(self, X: Any) -> Array:

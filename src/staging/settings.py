@@ -49,9 +49,9 @@ class Section(BaseModel):
 class Simulation(Section):
     """The size and content of the simulated download."""
 
-    samples: int = Field(744, ge=40, le=20_000)
-    probes: int = Field(49_386, ge=200, le=1_000_000)
-    people: int = Field(2400, ge=100, le=50_000)
+    samples: int = Field(default=744, ge=40, le=20_000)
+    probes: int = Field(default=49_386, ge=200, le=1_000_000)
+    people: int = Field(default=2400, ge=100, le=50_000)
     signal: Literal["genes", "none", "plate"] = "genes"
 
 
@@ -104,6 +104,7 @@ class Modality(Section):
     markers: Names = ()
     groups: Names = ()
     default_markers: Names = ()
+    default_groups: Names = ()
     defining: Names = ()
     keep_defining: bool = True
 
@@ -121,8 +122,8 @@ class Splitting(Section):
     """How people are held out. `test_size` is a share, or a number of people."""
 
     scheme: Literal["resplit", "kfold", "leave_two_out", "leave_batch_out", "leave_site_out"] = "resplit"
-    test_size: float = Field(0.35, gt=0)
-    folds: int = Field(10, ge=2, le=1000)
+    test_size: float = Field(default=0.35, gt=0)
+    folds: int = Field(default=10, ge=2, le=1000)
 
 
 class Preprocess(Section):
@@ -136,10 +137,10 @@ class Trees(Section):
     """The XGBoost ranker."""
 
     rounds: Count = 30
-    depth: int = Field(2, ge=1, le=20)
-    bins: int = Field(16, ge=2, le=1024)
-    column_share: float = Field(0.1, gt=0, le=1)
-    learning_rate: float = Field(0.2, gt=0, le=1)
+    depth: int = Field(default=2, ge=1, le=20)
+    bins: int = Field(default=16, ge=2, le=1024)
+    column_share: float = Field(default=0.1, gt=0, le=1)
+    learning_rate: float = Field(default=0.2, gt=0, le=1)
 
 
 class Selection(Section):
@@ -148,22 +149,22 @@ class Selection(Section):
     method: SelectionMethod = "xgboost_sfbs"
     screen: Count | None = 2000
     rankers: Annotated[tuple[Literal["xgboost", "ridge"], ...], BeforeValidator(_as_list)] = Field(
-        ("xgboost", "ridge"), min_length=1
+        default=("xgboost", "ridge"), min_length=1
     )
     trees: Trees = Trees()
-    shortlist: int = Field(300, ge=1, le=2000)
+    shortlist: int = Field(default=300, ge=1, le=2000)
     criterion: Literal["ridge", "least_squares"] = "ridge"
     penalty: Annotated[float, Field(gt=0)] | Literal["auto"] = "auto"
     estimator: str | None = None
     scoring: str | None = None
-    folds: int = Field(5, ge=2, le=20)
+    folds: int = Field(default=5, ge=2, le=20)
     min_features: Count = 1
     max_features: Count | None = 100
     features: Names = ()
     file: Name | None = None
-    max_missing: float = Field(0.2, ge=0, le=1)
+    max_missing: float = Field(default=0.2, ge=0, le=1)
     anova_p: Share = 0.05
-    lasso_target: Name | None = None
+    lasso_target: Name | None = "auto"
 
 
 class Model(Section):
@@ -172,16 +173,16 @@ class Model(Section):
     name: ModelName = "mlp"
     params: dict[str, Any] = {}
     search: bool | dict[str, list[Any]] = False
-    members: int = Field(8, ge=1, le=256)
-    hidden: Counts = Field((16,), min_length=1, max_length=8)
+    members: int = Field(default=8, ge=1, le=256)
+    hidden: Counts = Field(default=(16,), min_length=1, max_length=8)
     skip: bool = True
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     weight_decay: Annotated[float, Field(ge=0)] | Literal["auto"] = "auto"
-    learning_rate: float = Field(0.015, gt=0)
+    learning_rate: float = Field(default=0.015, gt=0)
     batch_size: Count = 256
     max_epochs: Count = 40
     patience: Count = 6
-    stopping_folds: int = Field(4, ge=2, le=20)
+    stopping_folds: int = Field(default=4, ge=2, le=20)
     oversample: bool = True
 
 
@@ -201,8 +202,8 @@ class Compare(Section):
 class Explain(Section):
     """Attributions, gene lists and the network drawing."""
 
-    background: int = Field(50, ge=50, le=1000)
-    lime_per_class: int = Field(2, ge=0, le=50)
+    background: int = Field(default=50, ge=50, le=1000)
+    lime_per_class: int = Field(default=2, ge=0, le=50)
     pathways: Name | None = None
     cell_markers: Name | None = None
     network_bootstraps: Count = 100
@@ -214,12 +215,12 @@ class Settings(Section):
 
     out: Name | None = None
     seed: Seed = 0
-    resplits: int = Field(20, ge=1, le=1000)
-    workers: int | None = Field(None, ge=1, le=1024)
+    resplits: int = Field(default=20, ge=1, le=1000)
+    workers: int | None = Field(default=None, ge=1, le=1024)
     accelerator: Literal["auto", "cpu", "gpu"] = "auto"
     scheduler: str | None = None
     logger: Literal["csv", "tensorboard"] | None = None
-    permutations: int = Field(0, ge=0, le=10_000)
+    permutations: int = Field(default=0, ge=0, le=10_000)
     permutation_resplits: Count | None = None
     leakage_demo: bool = False
     panel_curves: bool = False
@@ -245,6 +246,19 @@ class Settings(Section):
         if fixed != bool(self.selection.features or self.selection.file):
             raise ValueError("selection=fixed goes with selection.file=genes.txt or selection.features=[A,B]")
         return self
+
+    @property
+    def feature_groups(self) -> tuple[str, ...]:
+        """The marker groups of the main arm."""
+        modality = self.modality
+        by_default = self.data.kind in ("adni", "simulated") and not modality.markers
+        return modality.groups or (modality.default_groups if by_default else ())
+
+    def model_named(self, name: ModelName) -> Model:
+        """One model of the study. `model.params` and a search grid belong to the main one alone."""
+        own = name == self.model.name
+        params = self.compare.params.get(name, {}) | (self.model.params if own else {})
+        return self.model.but(name=name, params=params, search=self.model.search if own else bool(self.model.search))
 
     def science(self) -> dict[str, Any]:
         """The options that can change a result, which leaves out where and how the work runs."""

@@ -113,5 +113,6 @@ def _check_training_classes(cohort: Cohort, split: Split) -> None:
         if len(np.unique(cohort.people[split.train][cohort.y[split.train] == code])) < 2:
             raise InputError(
                 f"Split {split.name} leaves fewer than two people of class '{name}' to learn from. The class is "
-                "too small, or nearly all of it is in one batch or site. Drop it with data.classes, or change split.scheme."
+                "too small, or nearly all of it is in one batch or site. Drop it with data.classes, or change "
+                "split.scheme."
             )

@@ -42,6 +42,14 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def check_empty(path: Path) -> None:
+    """Refuse to write over a file, or into a folder that holds anything."""
+    if path.exists() and (not path.is_dir() or any(path.glob("[!.]*"))):
+        raise InputError(
+            f"{path} already exists and is not an empty folder. It is never overwritten: choose another out=."
+        )
+
+
 def digest(*parts: Any) -> str:
     """A short fingerprint of arrays and JSON-like values."""
     state = hashlib.sha256()

@@ -88,7 +88,7 @@ def _written_as(wanted: Sequence[str]) -> list[str]:
 
 
 def _wanted_spellings(found: list[str], wanted: Sequence[str]) -> dict[str, str]:
-    spelling = {}
+    spelling: dict[str, str] = {}
     for name, written in zip(wanted, _written_as(wanted), strict=True):
         whole_stage = name.upper() in STAGES or stage_of(name) not in (None, "MCI")
         matches = [

@@ -15,7 +15,7 @@ def group_named(settings: Settings, name: str) -> Group:
 def groups_in_use(settings: Settings) -> dict[str, Group]:
     """Every group that the study reads."""
     compare = settings.compare
-    names = [*settings.modality.groups, *compare.base, *compare.groups]
+    names = [*settings.feature_groups, *compare.base, *compare.groups]
     names += [name for members in compare.sets.values() for name in members]
     groups = {name: group_named(settings, name) for name in names}
     if settings.modality.markers:

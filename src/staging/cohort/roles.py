@@ -31,7 +31,10 @@ USUAL_NAMES = {
 _NUMERIC = ("age", "education", "rin")
 _RESERVED = (*USUAL_NAMES, "label", "label_source", "time", "event", "free", "person", "sample_id", "score")
 _NEVER_FEATURES = ("subject_id", "batch", "site", "rin", "phase")
-_BOOKKEEPING = r"unnamed0|(sample|subject|patient|participant|image|record)?u?id|rid|ptid|viscode2?|origprot|dx(bl)?"
+_BOOKKEEPING = (
+    r"unnamed0|title|(sample)?geoaccession|(sample|subject|patient|participant|image|record)?u?id|rid|ptid"
+    r"|viscode2?|origprot|dx(bl)?"
+)
 
 
 @dataclass(frozen=True)

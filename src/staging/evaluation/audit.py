@@ -17,9 +17,9 @@ _LEAST_IN_SUBGROUP = 5
 
 
 def audit(
-    cohort: Cohort, task: Task, scores: Scores, constant: Scores, shared: Sequence[tuple[int, int]]
+    cohort: Cohort, task: Task, scores: Scores, constant: Scores, shared: Sequence[Sequence[int]]
 ) -> list[dict[str, Any]]:
-    """One entry for each rule. `shared` counts, for each split, the held-out people that the model and the selection saw."""
+    """One entry for each rule. `shared` counts the held-out people that each split's model and selection saw."""
     entries = []
 
     def rule(name: str, met: object, detail: str) -> None:

@@ -51,7 +51,10 @@ def inspect(cohort: Cohort, settings: Settings) -> Inspection:
     pairs = near_duplicates(sketched.to_numpy())
     if len(pairs := pairs[cohort.people[pairs[:, 0]] != cohort.people[pairs[:, 1]]]):
         differing = int((cohort.y[pairs[:, 0]] != cohort.y[pairs[:, 1]]).sum())
-        message = f"{len(pairs)} pairs of samples are duplicates or nearly so ({differing} with different labels). Each pair stays on one side of every split."
+        message = (
+            f"{len(pairs)} pairs of samples are duplicates or nearly so ({differing} with different labels). Each "
+            "pair stays on one side of every split."
+        )
         findings.append(Finding("duplicates", message, [" = ".join(cohort.samples.index[pair]) for pair in pairs]))
         cohort = replace(cohort, samples=cohort.samples.assign(person=merged_people(cohort.people, pairs)))
     findings += [*_confounding(cohort), *_missingness(cohort, *missing), *_small_classes(cohort)]
@@ -72,7 +75,8 @@ def marker_scores(cohort: Cohort, scale: Scale, sets: dict[str, list[str]], rows
 
 def _stop(names: list[str], problem: str) -> InputError:
     return InputError(
-        f"The feature {some(repr(name) for name in names)} {problem}. Remove it with data.exclude=[{','.join(names[:20])}]."
+        f"The feature {some(repr(name) for name in names)} {problem}. Remove it with "
+        f"data.exclude=[{','.join(names[:20])}]."
     )
 
 

@@ -85,7 +85,7 @@ def mixed_effects(cells: Mapping[Cell, Scores]) -> pd.DataFrame:
     aucs = np.array([scores.values[MACRO_AUC] for scores in cells.values()])
     groups = list(dict.fromkeys(group for cell in cells for group in cell.groups))
     methods = pd.get_dummies([f"{cell.model} {cell.selection}" for cell in cells], dtype=float).to_numpy()
-    design, kept = methods, []
+    design, kept = methods, list[str]()
     for group in groups:  # a group that is in every cell, or only ever beside another, has no effect of its own
         wider = np.column_stack([design, [group in cell.groups for cell in cells]])
         if np.linalg.matrix_rank(wider) == wider.shape[1]:

@@ -48,7 +48,7 @@ class Scores:
         return {key: float(np.clip(found[key], 0, ceiling)) for key in ("mean", "low", "high")}
 
     def gain(self, other: "Scores", name: Name) -> dict[str, float]:
-        """This arm minus another on the same splits, with an interval and a two-sided p value."""
+        """One arm minus another on the same splits, with an interval and a two-sided p value."""
         draws = None if self.draws is None or other.draws is None else self.draws[name] - other.draws[name]
         return _summary(self.values[name] - other.values[name], self.overlap, draws)
 

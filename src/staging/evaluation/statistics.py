@@ -54,7 +54,7 @@ class Regression:
     def fit(self, responses: Array, missing: Array | int = 0) -> dict[str, Array]:
         """For each response: `p` of the F test and, for the last tested column, its `slope`, `error` and `correlation`.
 
-        `spread` is the residual SD. Each of a response's `missing` values, filled with its mean, costs a degree of freedom.
+        `spread` is the residual SD. Each `missing` value, filled with the mean, costs a degree of freedom.
         """
         centred = responses - responses.mean(axis=0)
         total = np.einsum("ij,ij->j", centred, centred)

@@ -35,7 +35,7 @@ class Association:
         self.test = Regression(self.design, self._stage)
 
     def statistics(self, cells: pd.DataFrame | None = None) -> pd.DataFrame:
-        """`p` and `q` of every probe; with ordered classes also `t`, `correlation` and the `effect` of last against first."""
+        """`p` and `q` of every probe; with ordered classes also `t`, `correlation` and the last-to-first `effect`."""
         by_class = Regression(self.design, self._classes[:, 1:])
         with_cells = None if cells is None else Regression(np.hstack([self.design, cells.to_numpy()]), self._stage)
         parts = []

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from psutil import virtual_memory
+
 from staging.errors import InputError, some
 
 MAX_CELLS = 4_000_000_000
@@ -84,10 +86,13 @@ class File:
             )
 
 
-def check_cells(name: str, rows: int, columns: int) -> None:
-    """Refuse a table with too many cells."""
+def check_cells(name: str, rows: int, columns: int, bytes_each: int = 8) -> None:
+    """Refuse a table with too many cells for the limit, or for this machine's memory."""
+    size = f"{name} has {rows:,} x {columns:,} cells"
     if rows * columns > MAX_CELLS:
-        raise InputError(f"{name} has {rows:,} x {columns:,} cells, over the limit of {MAX_CELLS:,}.")
+        raise InputError(f"{size}, over the limit of {MAX_CELLS:,}.")
+    if (needed := rows * columns * bytes_each) > (memory := virtual_memory().total):
+        raise InputError(f"{size}, and needs about {needed >> 30} GiB to read. This machine has {memory >> 30} GiB.")
 
 
 def is_table(name: str) -> bool:

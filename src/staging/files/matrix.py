@@ -77,7 +77,8 @@ def parse_matrix(table: TextTable, text: Collection[str] = (), missing: Collecti
         raise InputError(f"{table.file.name} holds no numbers. Is it the table of values?")
     header = np.array(table.header, dtype=object)
     columns = pd.DataFrame({row[0]: np.array(row)[parser.numeric] for row in parser.text_rows}, header[parser.numeric])
-    rows = pd.DataFrame(np.where(notes == "", None, notes), columns=header[~parser.numeric], dtype=object)
+    notes[notes == ""] = None
+    rows = pd.DataFrame(notes, columns=header[~parser.numeric], dtype=object)
     return _named(values[: len(notes)], rows, columns, parser.first_is_id)
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from staging.errors import InputError, some
 from staging.files.cells import MISSING, decimal_points, uses_decimal_comma
-from staging.files.file import File
+from staging.files.file import File, check_cells
 from staging.files.frames import TYPED_SUFFIXES, dense_values, read_typed, with_id_column
 from staging.files.text import TextTable
 
@@ -42,6 +42,7 @@ def check_unique(names: Collection[str], what: str, fix: str = "Rename or remove
 
 
 def _read_text(table: TextTable) -> pd.DataFrame:
+    check_cells(table.file.name, table.line_count, table.width, bytes_each=100)
     rows = (row for row in islice(table.rows(), table.header_at + 1, None) if row != table.header)
     body = [row if len(row) == table.width else table.fit_width(row) for row in rows]
     if not body:

@@ -70,7 +70,8 @@ def _fit(trainings: Sequence[Training], settings: Model, device: str, logger: An
 
         if settings.params:
             raise InputError(
-                f"The MLP takes no model.params. Set its options directly, as in model.{next(iter(settings.params))}=..."
+                "The MLP takes no model.params. Set its options directly, as in "
+                f"model.{next(iter(settings.params))}=..."
             )
         ensembles = fit_ensembles(trainings, settings, device, logger)
         return [

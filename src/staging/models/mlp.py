@@ -1,6 +1,8 @@
 """The Lightning MLP: many small networks, from one split or many, trained as one batched product."""
 
-from collections.abc import Sequence
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil
@@ -82,7 +84,7 @@ class EnsembleModule(lightning.LightningModule):
         members = [
             (training, folds[member % len(folds)]) for training, folds in splits for member in range(settings.members)
         ]
-        tensors = {
+        tensors: dict[str, list[Array]] = {
             "x": [fold.x.astype(np.float32) for _, fold in members],
             "y": [fold.y.astype(np.int64) for _, fold in members],
             "rows": [np.array([len(fold.y)]) for _, fold in members],
@@ -214,13 +216,24 @@ def fit_ensembles(
     together: dict[Schedule, list[int]] = {}
     for at, split in enumerate(splits):
         together.setdefault(Schedule.of(*split, settings), []).append(at)
-    fitted = {}
+    fitted: dict[int, FittedEnsemble] = {}
     for schedule, group in together.items():
         module = EnsembleModule([splits[at] for at in group], schedule, settings)
-        with quiet_libraries():
+        with quiet_libraries(), _interruptible():
             _trainer(device, logger).fit(module, range(settings.max_epochs))
         fitted |= dict(zip(group, module.ensembles(), strict=True))
     return [fitted[at] for at in range(len(splits))]
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Lightning answers Ctrl-C and SIGTERM by exiting, even with status 0, and then ignores further Ctrl-Cs."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit:
+        signal.signal(signal.SIGINT, handler)
+        raise KeyboardInterrupt from None
 
 
 def _trainer(device: str, logger: Any) -> lightning.Trainer:

@@ -140,7 +140,7 @@ class _IndependenceTests:
 
     def neighbours(self, node: int) -> list[int]:
         """Max-min parents and children: keep adding the node whose weakest association is strongest."""
-        weakest, found = self._evidence(node, [()]), []
+        weakest, found = self._evidence(node, [()]), list[int]()
         weakest[node] = 0
         while weakest.max() > 1 and len(found) < _MOST_NEIGHBOURS:
             new = int(weakest.argmax())
@@ -239,7 +239,8 @@ def _climb(data: Data, allowed: Array, start: list[frozenset[int]], patience: in
     for node in range(count):
         arcs[list(parents[node]), node] = True
         rescore(node)
-    best, ahead, taboo, stale = list(parents), 0.0, [], 0
+    best, ahead, stale = list(parents), 0.0, 0
+    taboo: list[set[int]] = []
     while stale < patience:
         move = next((m for m in moves() if m[0] + ahead > 1e-6 or set(m[1][0]) not in taboo[-patience:]), None)
         if move is None:

@@ -36,7 +36,7 @@ def stopping_folds(
     made = []
     for number, (fit, stopping) in enumerate(fold_indices(deal(y, people, folds, generator(seed, "stopping")))[:used]):
         before = np.bincount(y[fit], minlength=y.max() + 1)
-        rows, labels, plain = x[fit], y[fit], []
+        rows, labels, plain = x[fit], y[fit], list[int]()
         if oversample:
             rows, labels, plain = borderline_smote(rows, labels, discrete, derive_seed(seed, "smote", number))
         record = {

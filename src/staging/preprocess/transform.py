@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -83,7 +84,7 @@ class Transform:
         """The transform of some inputs, in the order given."""
         projection = None if self.projection is None else self.projection[:, inputs]
         used = inputs if projection is None else np.flatnonzero(projection.any(axis=1))
-        lists = {name: [getattr(self, name)[at] for at in used] for name in ("features", "levels")}
+        lists: dict[str, Any] = {name: [getattr(self, name)[at] for at in used] for name in ("features", "levels")}
         lists |= {name: [getattr(self, name)[at] for at in inputs] for name in ("inputs", "owners")}
         arrays = {
             name: getattr(self, name)[..., used]
@@ -96,6 +97,11 @@ class Transform:
             discrete=self.discrete[inputs],
             projection=None if projection is None else projection[used],
         )
+
+    @property
+    def numeric(self) -> Array:
+        """Which columns are numbers, and not indicators."""
+        return np.array([level is None for level in self.levels], dtype=bool)
 
     @property
     def categories(self) -> Array:

@@ -100,7 +100,8 @@ def _lime_examples(run: Run) -> Figure | None:
         axis.set_yticks(range(len(values)), feature_labels(run, list(found["contributions"])[:8]), fontsize=7)
         agreement = "" if found["agreement"] is None else f", r with SHAP {found['agreement']:.2f}"
         axis.set_title(
-            f"{found['sample_id'][:24]}: p({found['class']}) = {found['probability']:.2f}\nR\u00b2 {found['local_fit']:.2f}{agreement}",
+            f"{found['sample_id'][:24]}: p({found['class']}) = {found['probability']:.2f}\nR\u00b2 "
+            f"{found['local_fit']:.2f}{agreement}",
             fontsize=8,
         )
         axis.locator_params(axis="x", nbins=4)
@@ -178,7 +179,8 @@ PLOTS = (
     Plot(
         "importance",
         "features",
-        "Mean and SD over splits. Permutation importance is the rise in held-out Brier score; consistency is the mean rank correlation between splits.",
+        "Mean and SD over splits. Permutation importance is the rise in held-out Brier score; consistency is "
+        "the mean rank correlation between splits.",
         _importance,
     ),
     Plot(

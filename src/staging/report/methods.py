@@ -20,14 +20,9 @@ _MODELS = {
 def methods_paragraph(run: Run) -> str:
     """Text for a manuscript."""
     versions = run.record["versions"]
-    software = f"Analyses used ad-staging {versions.get('ad-staging', '')} on Python {versions['python']}, with seed {run.settings.seed}."
-    return (
-        " ".join(
-            filter(None, (part(run) for part in (_people, _splits, _preparation, _selection, _model, _scoring, _genes)))
-        )
-        + " "
-        + software
-    )
+    software = f"Analyses used ad-staging {versions.get('ad-staging', '')}, with seed {run.settings.seed}."
+    sentences = [part(run) for part in (_people, _splits, _preparation, _selection, _model, _scoring, _genes)]
+    return " ".join([*filter(None, sentences), software])
 
 
 def _people(run: Run) -> str:
@@ -38,17 +33,24 @@ def _people(run: Run) -> str:
         for kind, count in zip(("expression features", "clinical markers"), record["features"].values(), strict=True)
         if count
     )
-    text = f"We analysed {'SIMULATED data: ' * record['simulated']}{sum(record['samples'].values()):,} samples from {record['people']:,} people ({counts}; {record['source']}), with {features}."
-    return (
-        text
-        + {
-            "stage": "",
-            "conversion": f" Converters had dementia within {task.horizon_years:g} years, and stable people were seen without it at or after that time; "
-            f"{record['censored']:,} others were censored, and allowed for by inverse-probability weights.",
-            "onset": f" MCI counted only if stable for {task.horizon_years:g} years.",
-            "tau": " People had amyloid-positive MCI (florbetapir SUVR over 1.11), and were tau positive from in-vivo Braak stage III/IV.",
-        }[task.name]
+    source = "SIMULATED data: " * record["simulated"]
+    text = (
+        f"We analysed {source}{sum(record['samples'].values()):,} samples from {record['people']:,} people "
+        f"({counts}; {record['source']}), with {features}."
     )
+    labels = {
+        "conversion": (
+            f" Converters had dementia within {task.horizon_years:g} years, and stable people were seen without it "
+            f"at or after that time; {record['censored']:,} others were censored, and allowed for by "
+            "inverse-probability weights."
+        ),
+        "onset": f" MCI counted only if stable for {task.horizon_years:g} years.",
+        "tau": (
+            " People had amyloid-positive MCI (florbetapir SUVR over 1.11), and were tau positive from in-vivo "
+            "Braak stage III/IV."
+        ),
+    }
+    return text + labels.get(task.name, "")
 
 
 def _splits(run: Run) -> str:
@@ -58,7 +60,10 @@ def _splits(run: Run) -> str:
         harmonised = (
             "Its features were given the training means and SDs, without its labels." if external["harmonised"] else ""
         )
-        return f"This cohort was used only to test the {model} of a study on {external['trained_on']}; features were matched by {external['matched_by']}. {harmonised}".strip()
+        return (
+            f"This cohort was used only to test the {model} of a study on {external['trained_on']}; features were "
+            f"matched by {external['matched_by']}. {harmonised}"
+        ).strip()
     held = f"{split.test_size:.0%} of people" if split.test_size < 1 else f"{split.test_size:.0f} people"
     scheme = {
         "resplit": f"{repeats} stratified resplits, each holding out {held}",
@@ -76,7 +81,10 @@ def _preparation(run: Run) -> str:
     correction = f"{', '.join(removed)} effects were regressed out without the label, " if removed else ""
     scaling = "standardised" if preprocess.scaling == "standard" else "scaled to the range 0 to 1"
     logged = next((f" {note}" for note in run.record["notes"] if note.startswith("Expression values")), "")
-    return f"{logged} Using training rows alone, missing values were imputed by the mean or mode, {correction}and features were {scaling}.".strip()
+    return (
+        f"{logged} Using training rows alone, missing values were imputed by the mean or mode, {correction}and "
+        f"features were {scaling}."
+    ).strip()
 
 
 def _selection(run: Run) -> str:
@@ -85,9 +93,11 @@ def _selection(run: Run) -> str:
     if selection.method in ("none", "fixed"):
         return "A fixed list of features was used." if selection.method == "fixed" else ""
     if selection.method == "anova_lasso":
-        target = selection.lasso_target if run.record["lasso_on_score"] else "the label"
+        target = "ADAS-cog" if selection.lasso_target == "auto" else selection.lasso_target
+        target = target if run.record["lasso_on_score"] else "the label"
         return (
-            f"Markers missing in over {selection.max_missing:.0%} of training rows were dropped, those with an ANOVA p of at most "
+            f"Markers missing in over {selection.max_missing:.0%} of training rows were dropped, those with an "
+            "ANOVA p of at most "
             f"{selection.anova_p:g} kept, and a cross-validated lasso against {target} chose {size}."
         )
     ranking = ""
@@ -101,7 +111,11 @@ def _selection(run: Run) -> str:
             "xgboost": f"XGBoost gain ({selection.trees.rounds} rounds, depth {selection.trees.depth})",
             "ridge": "recursive ridge elimination",
         }
-        ranking = f"Within each training set, {screen} were ranked by {' and by '.join(rankers[name] for name in selection.rankers)}, and up to {selection.shortlist} shortlisted. "
+        ranking = (
+            f"Within each training set, {screen} were ranked by "
+            f"{' and by '.join(rankers[name] for name in selection.rankers)}, and up to {selection.shortlist} "
+            "shortlisted. "
+        )
     criterion = (
         selection.estimator
         or selection.scoring
@@ -113,7 +127,7 @@ def _selection(run: Run) -> str:
 
 
 def _model(run: Run) -> str:
-    model = run.settings.model
+    model = run.settings.model_named(run.settings.model.name)
     searched = " Hyperparameters were chosen by cross-validation within the training rows." * bool(model.search)
     if model.name != "mlp":
         params = f" ({', '.join(f'{name}={value}' for name, value in model.params.items())})" if model.params else ""
@@ -123,7 +137,8 @@ def _model(run: Run) -> str:
     )
     oversampling = " before the rest were balanced with Borderline-SMOTE" * model.oversample
     return (
-        f"The classifier was {networks} (hidden units {', '.join(map(str, model.hidden))}{', with a linear skip path' * model.skip}), "
+        f"The classifier was {networks} (hidden units "
+        f"{', '.join(map(str, model.hidden))}{', with a linear skip path' * model.skip}), "
         f"stopped early on real training rows that were set aside{oversampling}. "
         f"Probabilities were calibrated to the training prevalence.{searched}"
     )
@@ -138,13 +153,18 @@ def _scoring(run: Run) -> str:
     baselines = "; ".join(ARM_TITLES[arm["name"]] for arm in arms(run, "baseline"))
     test = run.metrics.get("permutation")
     permutation = (
-        f" The whole pipeline was repeated on {len(test['null'])} permutations of the labels, by person and within batch."
+        (
+            f" The whole pipeline was repeated on {len(test['null'])} permutations of the labels, by person and "
+            "within batch."
+        )
         if test
         else ""
     )
     return (
-        "The predicted class was the one most raised above its prevalence. Scores are means over all held-out sets, with 95% "
-        f"intervals from {interval}, and were compared on the same splits with these baselines: {baselines}.{permutation}"
+        "The predicted class was the one most raised above its prevalence. Scores are means over all held-out "
+        "sets, with 95% "
+        f"intervals from {interval}, and were compared on the same splits with these baselines: "
+        f"{baselines}.{permutation}"
     )
 
 
@@ -154,4 +174,7 @@ def _genes(run: Run) -> str:
     adjusted = f", adjusted for {', '.join(genes['adjusted_for'])}" if genes["adjusted_for"] else ""
     test = "a linear trend with stage" if run.record["ordered"] else "differences between classes"
     rule = " and held-out SHAP values did not contradict its direction" * run.record["ordered"]
-    return f"Every probe was tested for {test} on one sample a person{adjusted}, and was listed if its Benjamini-Hochberg q was at most 0.05{rule}."
+    return (
+        f"Every probe was tested for {test} on one sample a person{adjusted}, and was listed if its "
+        f"Benjamini-Hochberg q was at most 0.05{rule}."
+    )

@@ -8,13 +8,12 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from staging.errors import InputError
 from staging.report import feature_plots, performance_plots, study_plots, summary
 from staging.report.canvas import render
 from staging.report.methods import methods_paragraph
 from staging.run.folder import Run
 from staging.run.workers import Workers
-from staging.storage import replacing, write_text
+from staging.storage import check_empty, replacing, write_text
 
 _PLOTS = (*feature_plots.PLOTS, *performance_plots.PLOTS, *study_plots.PLOTS)
 _GENE_ROWS = 2000
@@ -69,8 +68,7 @@ def write_report(run: Run, folder: Path | None = None, aggregate: bool = False) 
 
 def export_aggregates(run: Run, folder: Path) -> Path:
     """Write a folder that holds no sample id and no individual's values."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists and is not an empty folder. Choose another out=.")
+    check_empty(folder)
     page = write_report(run, folder, aggregate=True)
     for path in (path for pattern in _AGGREGATE_FILES for path in run.path.glob(pattern)):
         with replacing(folder / path.relative_to(run.path)) as partial:

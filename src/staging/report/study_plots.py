@@ -110,7 +110,8 @@ PLOTS = (
     Plot(
         "network",
         "network",
-        f"Numbers are the share of bootstrap refits that have the arc. An arc has no arrow where the data cannot decide its direction. At most the {_MOST_NODES} nodes nearest the outcome are drawn.",
+        "Numbers are the share of bootstrap refits that have the arc. An arc has no arrow where the data cannot "
+        f"decide its direction. At most the {_MOST_NODES} nodes nearest the outcome are drawn.",
         _network,
     ),
     Plot(

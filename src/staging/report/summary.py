@@ -51,7 +51,7 @@ def verdict(run: Run) -> list[str]:
     auc = run.metrics["auc"]
     lines = [f"Macro AUC is {interval_text(auc['macro'])}."]
     subjects = (
-        {f"{run.classes[1]} is told from {run.classes[0]}": auc["macro"]}
+        {f"The classes {run.classes[0]} and {run.classes[1]} are told apart": auc["macro"]}
         if len(run.classes) == 2
         else {f"{name} is recognised": auc[name] for name in run.classes}
     )

@@ -34,7 +34,9 @@ def print_summary(run: Run) -> None:
     console.print(table)
     if len(grid := summary.grid_scores(run)):
         print_table(
-            grid.drop(columns=["accuracy", "sensitivity", "specificity"], errors="ignore"),
+            grid.drop(
+                columns=["accuracy", "sensitivity", "specificity"] if "markers" in grid else ["PR AUC"], errors="ignore"
+            ),
             "Comparison (the best cell is optimistic)",
         )
     lines = [" ".join(summary.verdict(run))]
@@ -44,7 +46,8 @@ def print_summary(run: Run) -> None:
         )
     if external := run.record.get("external"):
         lines.append(
-            f"Trained on {external['trained_on']} ({external['mode']}); scales were {'not ' * (not external['harmonised'])}harmonised."
+            f"Trained on {external['trained_on']} ({external['mode']}); scales were "
+            f"{'not ' * (not external['harmonised'])}harmonised."
         )
     console.print("\n".join(lines))
     console.print(f"Report: {run.path / 'report.html'}", soft_wrap=True)
@@ -74,7 +77,8 @@ def print_explanation(found: dict[str, Any], simulated: bool) -> None:
         else "the final model, which was trained on it"
     )
     _console().print(
-        f"{found['sample_id']}{f' ({_SIMULATED})' * simulated}: predicted {found['predicted']} ({probabilities}) by {model}."
+        f"{found['sample_id']}{f' ({_SIMULATED})' * simulated}: predicted {found['predicted']} ({probabilities}) "
+        f"by {model}."
     )
     print_table(
         found["contributions"].head(15).dropna(axis=1, how="all"),

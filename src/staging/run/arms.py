@@ -58,14 +58,15 @@ class Arm:
         return replace(self, **{"name": name, "role": role, "inspected": False, "cell": None, **changes})  # type: ignore[arg-type]
 
     def on(self, names: Sequence[str] | Array) -> Cohort:
-        """This arm's people with some of its features."""
+        """The arm's people with some of its features."""
         return self.cohort.with_features(self.cohort.features.only(names))
 
 
 def study_arms(cohort: Cohort, splits: Sequence[Split], settings: Settings) -> list[Arm]:
     """The main arm first, then the baselines and whatever else the settings ask for."""
+    settings = settings.but(model=settings.model_named(settings.model.name))
     everything = Arm("main", "main", cohort, splits, settings, inspected=True)
-    used = _grouped(cohort, settings, settings.modality.groups or _compared_groups(settings))
+    used = _grouped(cohort, settings, settings.feature_groups or _compared_groups(settings))
     main = replace(
         everything, cohort=_fixed_panel(used, settings.selection) if settings.selection.method == "fixed" else used
     )
@@ -147,7 +148,8 @@ def _fixed_panel(cohort: Cohort, selection: Selection) -> Cohort:
     absent = [name for name, matches in found.items() if not matches]
     if 2 * len(absent) >= max(len(found), 1) or not found:
         raise InputError(
-            f"The data lacks {len(absent)} of the {len(found)} features in the fixed panel: {some(absent)}. For symbols, give data.annotation."
+            f"The data lacks {len(absent)} of the {len(found)} features in the fixed panel: {some(absent)}. For "
+            "symbols, give data.annotation."
         )
     if absent:
         cohort.origin.notes.append(
@@ -190,7 +192,7 @@ def _variants(main: Arm) -> Iterator[Arm]:
 def _marker_sets(settings: Settings) -> dict[str, tuple[str, ...]]:
     compare = settings.compare
     groups, base = compare.groups, compare.base
-    designs = {
+    designs: dict[str, list[tuple[str, ...]]] = {
         "alone": [(group,) for group in groups],
         "pairs": [*((group,) for group in groups), *combinations(groups, 2)],
         "added": [groups[: count + 1] for count in range(len(groups))],
@@ -205,7 +207,7 @@ def _cells(everything: Arm, main: Arm) -> Iterator[Arm]:
     sets = _marker_sets(settings)
     if not (sets or compare.models or compare.selections):
         return
-    own = settings.modality.groups or tuple(_compared_groups(settings))
+    own = settings.feature_groups or tuple(_compared_groups(settings))
     if not any(set(groups) == set(own) for groups in sets.values()):
         sets[" + ".join(own) or "all features"] = own
     cohorts = {
@@ -220,9 +222,7 @@ def _cells(everything: Arm, main: Arm) -> Iterator[Arm]:
             f"The comparison has {len(grid):,} cells, over the limit of {MAX_CELLS}. Compare fewer groups or models."
         )
     for number, (title, name, method) in enumerate(grid, start=1):
-        params = settings.model.params if name == settings.model.name else compare.params.get(name, {})
-        search = settings.model.search if name == settings.model.name else bool(settings.model.search)
-        model = settings.model.but(name=name, params=params, search=search)
+        model = settings.model_named(name)
         changed = settings.model_copy(update={"model": model, "selection": settings.selection.but(method=method)})
         folder = re.sub(r"\W+", "_", f"{number:02d} {title[:60]} {name}")
         cell = Cell(title, sets[title], name, method)

@@ -44,7 +44,8 @@ class Devices:
         present = settings.accelerator != "cpu" and torch.cuda.is_available()
         if settings.accelerator == "gpu" and not present:
             raise InputError(
-                f"accelerator=gpu, but torch {torch.__version__} finds no CUDA GPU. Use accelerator=cpu, or install a CUDA build of torch."
+                f"accelerator=gpu, but torch {torch.__version__} finds no CUDA GPU. Use accelerator=cpu, or "
+                "install a CUDA build of torch."
             )
         if settings.accelerator != "gpu" or settings.scheduler or torch.cuda.is_initialized():
             return cls("gpu" if present else "cpu")

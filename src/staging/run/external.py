@@ -38,7 +38,7 @@ def validate(
     progress: Progress,
     report: study.Report,
 ) -> Run:
-    """Score another cohort with a run's frozen model or, given the `training` cohort, a refit on the shared features."""
+    """Score another cohort with a run's frozen model or, given the `training` cohort, with a refit."""
     inspection = _independent(trained, inspection, settings)
     cohort = inspection.cohort
     data = storage.digest(cohort.fingerprint, trained.record["data"], training is None, harmonise)
@@ -128,13 +128,14 @@ def _frozen(trained: Run, cohort: Cohort, settings: Settings, harmonise: str) ->
     match = matching.match_features(wanted, cohort.features)
     if (absent := match.columns < 0).mean() > MOST_MISSING:
         raise InputError(
-            f"The test cohort lacks {absent.sum()} of the model's {len(absent)} features ({some(wanted.index[absent], 4)}). "
+            f"The test cohort lacks {absent.sum()} of the model's {len(absent)} features "
+            f"({some(wanted.index[absent], 4)}). "
             "Use mode=refit. Across platforms, both cohorts need symbols or Entrez ids (data.annotation)."
         )
     cohort = cohort.with_features(matching.renamed(wanted, cohort.features, match))
     transform, classifier = replace(model.transform, scale=Scale()), model.classifier
     model = replace(model, transform=transform)
-    continuous = transform.is_gene if transform.is_gene.any() else np.equal(transform.levels, None)
+    continuous = transform.is_gene if transform.is_gene.any() else transform.numeric
     encoded, harmonised = _harmonised(
         model.encoded(cohort), continuous, transform.effects[0], transform.deviation, match, harmonise
     )
@@ -222,6 +223,7 @@ def _notes(about: dict[str, Any]) -> list[str]:
         )
     if about["harmonised"]:
         notes.append(
-            "Scales were harmonised: each feature of the test cohort was given the training mean and SD, using that cohort's unlabelled values."
+            "Scales were harmonised: each feature of the test cohort was given the training mean and SD, using "
+            "that cohort's unlabelled values."
         )
     return notes

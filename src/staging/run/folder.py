@@ -1,6 +1,7 @@
 """The run folder: claiming it, and reading it back."""
 
 import platform
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -95,10 +96,11 @@ def check_free(path: Path, settings: Settings) -> None:
         before, now = _flat(earlier.record["settings"]), _flat(settings.science())
         if changed := [name for name in now if before.get(name, now[name]) != now[name]]:
             raise InputError(
-                f"{path} holds a run with other settings ({some(changed)}), which is never overwritten. Choose another out=."
+                f"{path} holds a run with other settings ({some(changed)}), which is never overwritten. Choose "
+                "another out=."
             )
-    elif path.exists() and (not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir())):
-        raise InputError(f"{path} already exists and is not an empty folder. Choose another out=.")
+    else:
+        storage.check_empty(path)
 
 
 @contextmanager
@@ -112,7 +114,7 @@ def claim(path: Path, settings: Settings, data: str) -> Iterator[Run]:
         raise InputError(f"Another run is writing to {path}. Wait for it, or choose another out=.") from None
     try:
         check_free(path, settings)
-        if not (path / "run.json").exists():
+        if new := not (path / "run.json").exists():
             record = {
                 "format_version": storage.FORMAT_VERSION,
                 "status": "running",
@@ -123,7 +125,8 @@ def claim(path: Path, settings: Settings, data: str) -> Iterator[Run]:
         run = Run(path)
         if run.record["data"] != data:
             raise InputError(
-                f"The data has changed since the run in {path} was started, and results are never mixed. Choose another out=."
+                f"The data has changed since the run in {path} was started, and results are never mixed. Choose "
+                "another out=."
             )
         if run.record["status"] == "running":
             for partial in path.rglob(".*.partial.*"):
@@ -132,7 +135,14 @@ def claim(path: Path, settings: Settings, data: str) -> Iterator[Run]:
                 path / "config.yaml",
                 yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True),
             )
-        yield run
+        try:
+            yield run
+        except InputError:
+            # A mistake that shows only in the first fit must not block the corrected command.
+            if new and not any(path.glob("resplits/*/score.npz")):
+                for written in path.glob("[!.]*"):
+                    shutil.rmtree(written) if written.is_dir() else written.unlink()
+            raise
     finally:
         lock.release()
 

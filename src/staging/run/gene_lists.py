@@ -124,10 +124,14 @@ def _explanation(association: Association, statistics: pd.DataFrame, lists: dict
             f"The lists are empty because the classes cannot be told apart from {', '.join(association.adjusted_for)}."
         )
     if not association.cohort.ordered:
-        return "These classes have no known order, so there are markers for each class and no risk or suppressor genes. Give an order with data.classes."
+        return (
+            "These classes have no known order, so there are markers for each class and no risk or suppressor "
+            "genes. Give an order with data.classes."
+        )
     if not significant:
         return (
-            f"The lists are empty because no probe reaches q \u2264 {genes.MOST_Q} (the best has q = {statistics['q'].min():.2g}). "
+            f"The lists are empty because no probe reaches q \u2264 {genes.MOST_Q} (the best has q = "
+            f"{statistics['q'].min():.2g}). "
             "The best candidates are in the table as unsupported."
         )
     empty = [name for name, symbols in lists.items() if not symbols]

@@ -30,7 +30,7 @@ def write_comparison(folder: Path, results: Sequence[Evaluated], importance: pd.
         ranked = importance[
             (importance["model"] == first["model"]) & (importance["measure"] == first["measure"])
         ].set_index("feature")["mean"]
-        names = settings.modality.groups or dict.fromkeys(group for cell in cells for group in cell.groups)
+        names = settings.feature_groups or dict.fromkeys(group for cell in cells for group in cell.groups)
         components = {name: [feature for feature in ranked.index if feature.startswith(f"{name}/PC")] for name in names}
         groups = {name: components[name] or group_members(main.cohort, settings, name) for name in names}
         tables["group_ranks"] = comparison.rank_tests(ranked, groups).assign(

@@ -78,7 +78,8 @@ def compare_runs(first: Run, second: Run) -> pd.DataFrame:
     ]
     if sorted(keys[0]) != sorted(keys[1]) or first.classes != second.classes:
         raise InputError(
-            "The runs do not have the same people, labels and splits. Train both with the same data, seed, resplits and split options."
+            "The runs do not have the same people, labels and splits. Train both with the same data, seed, "
+            "resplits and split options."
         )
     ours, theirs = _scores(first, first), _scores(second, first)
     rows = []

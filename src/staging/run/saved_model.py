@@ -98,10 +98,13 @@ class SavedModel:
                 kinds = f" They look like {seen} values, and the model's were {transform.scale.kind}." * (
                     seen != transform.scale.kind
                 )
-                return f"The expression of {some(cohort.samples.index[far], 3)} is on another scale than the training data's.{kinds}"
+                return (
+                    f"The expression of {some(cohort.samples.index[far], 3)} is on another scale than the training "
+                    f"data's.{kinds}"
+                )
         # One sample can be extreme; the typical one of many cannot.
         limit = _MOST_SDS_FOR_A_MARKER if len(encoded) < 10 else _MOST_SDS_AWAY + 1
-        far = (pd.DataFrame(distance).median().to_numpy() > limit) & ~genes & np.equal(transform.levels, None)
+        far = (pd.DataFrame(distance).median().to_numpy() > limit) & ~genes & transform.numeric
         return (
             f"{some(np.array(transform.features)[far])} is on another scale than in the training data. Check its units."
             if far.any()

@@ -116,5 +116,5 @@ def _check_requests(cohort: Cohort, settings: Settings) -> None:
         raise InputError(f"explain.prevalence names {some(unknown)}, but the classes are {some(cohort.classes)}.")
     compare = settings.compare
     compared = {*compare.base, *compare.groups, *(group for groups in compare.sets.values() for group in groups)}
-    if unknown := set(compare.costs) - compared - set(settings.modality.groups):
+    if unknown := set(compare.costs) - compared - set(settings.feature_groups):
         raise InputError(f"compare.costs names {some(unknown)}, but the groups compared are {some(sorted(compared))}.")

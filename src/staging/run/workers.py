@@ -22,6 +22,7 @@ from staging.errors import InputError
 Job = tuple[Callable[..., Any], int, tuple[Any, ...]]
 
 _FORKS = sys.platform == "linux"
+_THREAD = threading.local()
 _SHARED: dict[str, Sequence[Any]] = {}
 
 
@@ -127,6 +128,8 @@ class Workers:
 
 
 def _call(name: str, function: Callable[..., Any], at: int, arguments: tuple[Any, ...]) -> Any:
+    if not hasattr(_THREAD, "limit") and threading.current_thread() is not threading.main_thread():
+        _THREAD.limit = threadpool_limits(1, "openmp")  # OpenMP keeps its limit for each thread
     return function(_SHARED[name][at], *arguments)
 
 

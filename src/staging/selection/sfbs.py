@@ -112,6 +112,7 @@ class _Tableau:
         longest = max(len(validation) for _, validation in folds)
         self._unswept = np.zeros((len(folds), count + longest, both.shape[1]))
         self._diagonal = np.arange(count)
+        self._moves, self._peak = 0, np.zeros(len(folds))
         for table, (fit, validation) in zip(self._unswept, folds, strict=True):
             mean = both[fit].mean(axis=0)
             centred = both[fit] - mean

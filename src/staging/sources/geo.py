@@ -17,6 +17,7 @@ from staging.settings import Settings
 from staging.sources import geo_download
 from staging.sources.table import add_annotation, read_expression
 
+SIMULATED_TITLE = "Simulated by ad-staging: no person, gene or value is real"
 _IDENTIFYING = {
     "geo_accession": "!Sample_geo_accession",
     "title": "!Sample_title",
@@ -34,7 +35,7 @@ def read_geo(settings: Settings) -> Records:
     accession = re.fullmatch(r"GSE\d+", data.source.upper())
     file = File.at(geo_download.series(accession[0], data.platform) if accession else data.source)
     table, lines, sheet = _open(file)
-    origin = Origin(file.name.split("_series")[0], tissue=_tissue(sheet))
+    origin = Origin(file.name.split("_series")[0], ["!Series_title", SIMULATED_TITLE] in lines, tissue=_tissue(sheet))
     origin.read(file)
     if data.path:
         records = read_expression(origin.read(File.at(data.path)), sheet, settings, origin)

@@ -50,7 +50,9 @@ def platform(accession: str) -> Path:
     if stored := stored_platform(accession):
         return stored
     sources = {
-        f"{accession}.annot.gz": f"{_url(FILES_URL)}/platforms/{_range(accession)}/{accession}/annot/{accession}.annot.gz",
+        f"{accession}.annot.gz": (
+            f"{_url(FILES_URL)}/platforms/{_range(accession)}/{accession}/annot/{accession}.annot.gz"
+        ),
         f"{accession}.txt": f"{_url(QUERY_URL)}/query/acc.cgi?targ=self&acc={accession}&form=text&view=data",
     }
     for name, url in sources.items():

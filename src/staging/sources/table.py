@@ -169,6 +169,7 @@ def _join(records: Records, sheet: pd.DataFrame, data: Data, keep_unlisted: bool
         excluded |= dict.fromkeys(sheet.index.difference(own), "in the sample sheet, but has no values")
         own = own[own.isin(sheet.index)]
     replaced = {plain(name) for name in sheet}
+    replaced |= {"unlabelledbecause"} if "label" in replaced else set()
     kept = records.sheet.loc[own, [name for name in records.sheet if plain(name) not in replaced]]
     joined = pd.concat([kept, sheet.reindex(own)], axis=1)
     markers = tuple(name for name in records.markers if name in kept)

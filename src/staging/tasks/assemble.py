@@ -1,5 +1,6 @@
 """From a source's Records to the Cohort of a study."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -15,13 +16,14 @@ from staging.cohort.roles import Roles
 from staging.cohort.symbols import annotate
 from staging.errors import InputError, some
 from staging.files.cells import categories, numbers, try_numbers, typed
-from staging.files.names import find, matching
+from staging.files.names import find, matching, require
 from staging.settings import Group, Settings
 from staging.tasks.conversion import conversion, onset
 from staging.tasks.outcome import first_reason
 from staging.tasks.stage import stage
 from staging.tasks.tau import tau
 
+_ADAS_COG = ("ADAS13", "ADAS11", "ADAS_cog", "ADAS")
 TASKS = {"stage": stage, "conversion": conversion, "onset": onset, "tau": tau}
 
 
@@ -43,12 +45,9 @@ def labelled_cohort(records: Records, settings: Settings) -> Cohort:
     except InputError as error:
         reasons = some((f"{count} for {why}" for why, count in Counter(excluded.values()).most_common()), 4)
         raise InputError(f"{error} Samples left out: {reasons}." if excluded else str(error)) from None
-    if target := settings.selection.lasso_target:
-        if column := find(records.sheet, target):
-            samples["score"] = numbers(records.sheet[column], settings.data.missing)
-        elif settings.data.kind in ("adni", "simulated") or settings.selection.method != "anova_lasso":
-            raise InputError(f"selection.lasso_target names the column '{target}', which is absent.")
-    names = sorted({name for found in groups.values() for name in found})
+    if target := _lasso_target(records, settings):
+        samples["score"] = numbers(records.sheet[target], settings.data.missing)
+    names = sorted({name for found in groups.values() for name in found} - {target})
     markers = _markers(records.sheet.loc[samples.index], names, settings)
     features = _features(records, markers, settings)
     if features.levels:
@@ -76,23 +75,37 @@ def unlabelled_cohort(records: Records, settings: Settings, wanted: Collection[s
     return Cohort(features, samples, records.origin, excluded=records.excluded)
 
 
+def _lasso_target(records: Records, settings: Settings) -> str | None:
+    """The score that the lasso predicts. It is no feature, since it would only select itself."""
+    named = settings.selection.lasso_target
+    if not named or "anova_lasso" not in (settings.selection.method, *settings.compare.selections):
+        return None
+    column = (
+        find(records.sheet, *_ADAS_COG) if named == "auto" else require(records.sheet, named, "selection.lasso_target")
+    )
+    records.origin.notes.append(f"The lasso's target is {column or 'the label'}.")
+    return column
+
+
 def _filtered(records: Records, where: str | None) -> Records:
     if not where:
         return records
     sheet = records.sheet
-    columns = {}
-    for name in (name for name in sheet if name and name in where):
-        values, stray = try_numbers(sheet[name])
-        columns[name] = values if len(stray) < values.count() else sheet[name]
+    columns = {"sample_id": sheet.index.to_series()}
+    for word in map("".join, re.findall(r"`([^`]+)`|(\w+)", where)):
+        if word not in columns and (name := find(sheet, word)):
+            values, stray = try_numbers(sheet[name])
+            columns[word] = values if len(stray) < values.count() else sheet[name]
     try:
         keep = pd.DataFrame(columns, sheet.index).eval(where, engine="python", local_dict={}, global_dict={})
-        kept = sheet[keep.astype(bool) if keep.dtype == bool else None]
+        if keep.dtype != bool:
+            raise TypeError("it gives values, not true or false")
     except Exception as error:  # pandas raises a dozen kinds for a bad expression
         raise InputError(
             f"data.where={where} is not a condition on the columns ({error}). Write it as in "
             f"\"data.where=age >= 65 and sex == 'female'\". The columns are: {some(sheet, 20)}."
         ) from None
-    if kept.empty:
+    if (kept := sheet[keep]).empty:
         raise InputError(f"data.where={where} keeps no rows.")
     dropped = dict.fromkeys(sheet.index.difference(kept.index), "does not meet data.where")
     return replace(records, sheet=kept, excluded=records.excluded | dropped)

@@ -6,6 +6,7 @@ import pandas as pd
 
 from staging.cohort import Origin, Records
 from staging.cohort.markers import groups_in_use
+from staging.cohort.symbols import read_gene_sets
 from staging.errors import InputError
 from staging.files.cells import text_cells
 from staging.files.matrix import Matrix
@@ -23,11 +24,14 @@ _TAU_VISIT_DAYS = 365
 _AMYLOID_DAYS = 730
 
 
-def read_adni(settings: Settings, folder: Path | None = None, origin: Origin | None = None) -> Records:
+def read_adni(settings: Settings) -> Records:
     """Read the tables that the modality, the task and the marker groups need."""
-    if not (location := folder or settings.data.dir):
+    if not (location := settings.data.dir):
         raise InputError("data=adni needs data.dir, the folder of ADNI downloads.")
-    origin = origin or Origin("ADNI", tissue="blood")
+    origin = Origin("ADNI", tissue="blood")
+    if Path(location, "SIMULATED.txt").exists():  # the simulator's folder, however it was named
+        origin.name, origin.simulated = "simulated download", True
+        origin.marker_genes = read_gene_sets(str(Path(location, "marker_genes.gmt")))
     download = Download(location, origin)
     modality, genes = settings.modality, None
     profile = download.file("ADNI_Gene_Expression_Profile", f"modality={modality.name}") if modality.genes else None

@@ -10,8 +10,7 @@ import pyarrow.csv
 from filelock import FileLock
 
 from staging.arrays import generator
-from staging.cohort import Origin, Records
-from staging.cohort.symbols import read_gene_sets
+from staging.cohort import Records
 from staging.errors import InputError
 from staging.files.file import check_cells
 from staging.settings import Settings, Simulation
@@ -33,10 +32,10 @@ def read_simulated(settings: Settings) -> Records:
         kind = {"dir": "adni", "path": "table", "source": "geo"}[stray[0]]
         raise InputError(f"data.{stray[0]} is set, but the data is the default simulation. Add data={kind}.")
     folder = simulated_download(data.simulation, data.seed)
-    origin = Origin(f"simulated cohort (seed {data.seed})", simulated=True, tissue="blood")
-    origin.marker_genes = read_gene_sets(str(folder / "marker_genes.gmt"))
     log.info("The data is SIMULATED. Its files and their truth are in %s", folder)
-    return read_adni(settings, folder, origin)
+    records = read_adni(settings.but(data=data.but(dir=str(folder))))
+    records.origin.name = f"simulated cohort (seed {data.seed})"
+    return records
 
 
 def simulated_download(size: Simulation, seed: int) -> Path:
@@ -68,7 +67,7 @@ def simulate(size: Simulation, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, E
 def write_download(folder: Path, size: Simulation, seed: int) -> None:
     """Write every table, and the truth beside them."""
     visits, draws, expression = simulate(size, seed)
-    write_text(folder / "README.txt", "Simulated data in ADNI's file formats. No person, gene or value is real.\n")
+    write_text(folder / "SIMULATED.txt", "Simulated data in ADNI's file formats. No person, gene or value is real.\n")
     rng = generator(seed, "tables")
     tables = {
         "ADNIMERGE": clinical.adnimerge(visits, rng),

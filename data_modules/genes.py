@@ -18,5 +18,5 @@ class GeneDataModule(SplitDataModule):
         kept = max(selection.screen or features.gene_count, selection.shortlist, MOST_SCREENED)
         if selection.method not in ("xgboost_sfbs", "sfbs") or features.gene_count <= kept:
             return super().candidates(preprocessor, fold)
-        f = np.hstack([f_statistics(x, self.y, fold) for _, _, x in preprocessor.chunks(features.gene_count)])
+        f = np.hstack([f_statistics(x, self.y, fold) for _, x in preprocessor.chunks(features.gene_count)])
         return np.union1d([top(scores, kept) for scores in f], np.arange(features.gene_count, len(features.names)))

@@ -29,7 +29,7 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
         assert main(words + ["resplits=3"] * (words[0] == "train")) == 0, capsys.readouterr().err
     for name in ("first", "frozen", "refit"):
         run = open_run(tmp_path / "runs" / name)
-        assert run.metrics["auc"]["macro"]["low"] > 0.55
+        assert run.metrics["auc"]["macro"]["mean"] > 0.6
         assert run.record["simulated"]
     assert len(read_csv(tmp_path / "scored.csv")) == 5
     assert (tmp_path / "public" / "report.html").is_file()

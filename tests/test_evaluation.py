@@ -1,3 +1,4 @@
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,6 +58,11 @@ def test_the_interval_is_the_t_interval_widened_by_nadeau_and_bengio():
     plain = stats.ttest_1samp(values, 0).confidence_interval()
     found = Scores({MACRO_AUC: values}, 0.35 / 0.65, None).estimate(MACRO_AUC)
     assert found["high"] - found["low"] == pytest.approx((plain.high - plain.low) * np.sqrt(1 + 20 * 0.35 / 0.65))
+
+
+def test_a_perfect_score_on_few_people_keeps_an_exact_binomial_bound():
+    found = Scores({MACRO_AUC: np.ones(20)}, 0.5, None, {"CN": 10, "AD": 9}).estimate(MACRO_AUC)
+    assert found["low"] == pytest.approx(stats.binomtest(19, 19).proportion_ci().low)
 
 
 def test_regression_and_calibration_match_statsmodels():
@@ -131,8 +137,6 @@ def test_the_other_checks():
     table.iloc[5, :400] += np.random.default_rng(0).normal(0, 1, 400)
     table.iloc[7, :300] = np.nan
     symbols = pd.DataFrame({"symbol": table.columns}, table.columns)
-    import anndata
-
     found = findings(anndata.AnnData(table.to_numpy(), samples, symbols))
     assert "confounded with batch" in found["confounding"].message
     assert "Class AD has only 9" in found["small class"].message

@@ -3,6 +3,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from helpers import cohort_of, expression
@@ -128,8 +129,6 @@ def test_real_series(public_data):
 
 
 def test_real_annotation_and_addneuromed_labels(public_data):
-    import pandas as pd
-
     sheet = pd.read_csv(public_data / "geo" / "addneuromed_samples.csv")
     table = expression(len(sheet), 12)[0].set_axis(sheet["sample_geo_accession"].rename("sample_id"))
     table = table.rename(columns={"g0000": "200000_s_at"})

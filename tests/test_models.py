@@ -67,6 +67,14 @@ def test_the_arrays_predict_as_scikit_learn_does(classes):
     np.testing.assert_allclose(margin, SVC().fit(rows.x, rows.y == classes - 1).decision_function(new), atol=1e-3)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_solver_for_large_matrices_agrees_with_scikit_learns(classes, monkeypatch):
+    monkeypatch.setattr("staging.models.logistic._CELLS_BEYOND_CACHE", 0)
+    rows = training(60, 200, classes)
+    expected = LogisticRegression(C=0.02).fit(rows.x, rows.y).predict_proba(rows.x)
+    np.testing.assert_allclose(fit(rows, "logistic", params={"C": 0.02}).probabilities(rows.x), expected, atol=5e-3)
+
+
 def test_the_forest_agrees_with_scikit_learns_within_sampling_noise():
     rows, new = training(), training(seed=1).x
     reference = RandomForestClassifier(600, min_samples_leaf=3, random_state=0).fit(rows.x, rows.y)

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import staging
 from helpers import SMALL, cohort_of, expression, markers, probabilities
 from staging.config import from_options
 from staging.run.arms import study_arms
+from staging.run.datamodule import AllFeaturesDataModule
+from staging.splits import make_splits
 
 
 def test_the_run_folder_has_the_promised_files_and_its_metrics_follow_from_its_predictions(simulated_run):
@@ -45,12 +48,9 @@ def test_clinical_staging_also_scores_without_the_defining_scores(train):
     )
 
 
-def test_the_ridge_baseline_on_wide_data_is_logistic_regression_on_all_features(genes):
-    from sklearn.linear_model import LogisticRegression
-
-    from staging.run.datamodule import AllFeaturesDataModule
-    from staging.splits import make_splits
-
+@pytest.mark.parametrize("most_rows", [10, 1000])
+def test_the_ridge_baseline_on_wide_data_is_logistic_regression_on_all_features(most_rows, genes, monkeypatch):
+    monkeypatch.setattr("staging.run.datamodule._MOST_ROWS_FOR_SPAN", most_rows)
     cohort, settings = cohort_of(*genes), from_options({})
     split = make_splits(cohort, settings.split, 1, 0)[0]
     module, values = AllFeaturesDataModule(cohort, split, settings), cohort.features.values.astype(float)

@@ -1,7 +1,7 @@
 """Means, 95% intervals and paired tests that allow for resplits sharing people."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,16 +35,24 @@ class Scores:
     draws
         Where that does not apply (pooled folds, one split, another cohort): each metric over bootstrap
         samples of people. Arms on the same people share the samples, so differences are paired.
+    people
+        The number of people in each class.
     """
 
     values: dict[Name, Array]
     overlap: float
     draws: dict[Name, Array] | None
+    people: dict[str, int] = field(default_factory=dict)
 
     def estimate(self, name: Name) -> dict[str, float]:
         """The mean over all repeats, with its interval."""
         found = _summary(self.values[name], self.overlap, None if self.draws is None else self.draws[name])
         ceiling = np.inf if name[0] == "confusion" else 2 if name[0] == "brier" else 1
+        if self.people and ceiling == 1:
+            # Resplits that all score perfectly do not vary, yet a few people cannot prove perfection.
+            total, own = sum(self.people.values()), self.people.get(name[-1], 0)
+            behind = {"sensitivity": own, "specificity": total - own}.get(name[0], total)
+            found["low"] = min(found["low"], 0.025 ** (1 / max(behind, 1)))
         return {key: float(np.clip(found[key], 0, ceiling)) for key in ("mean", "low", "high")}
 
     def gain(self, other: "Scores", name: Name) -> dict[str, float]:
@@ -86,7 +94,10 @@ def score(held: HeldOut, cohort: Cohort, weights: Array, overlap: float | None, 
             parts[-1]["concordance",] = concordance(time, event.astype(bool), probabilities[:, -1], drawn)
     values = {name: np.array([part[name][0] for part in parts]) for name in parts[0]}
     draws = {name: np.concatenate([part[name][1:] for part in parts]) for name in parts[0]}
-    return Scores(values, overlap or 0.0, draws if overlap is None else None)
+    people = np.bincount(cohort.y[cohort.one_row_each], minlength=len(cohort.classes)).tolist()
+    return Scores(
+        values, overlap or 0.0, draws if overlap is None else None, dict(zip(cohort.classes, people, strict=True))
+    )
 
 
 def bootstrap_counts(people: Array, seed: int, draws: int = DRAWS) -> Array:

@@ -8,14 +8,13 @@ import numpy as np
 from sklearn import config_context
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import GradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from staging.arrays import Array, generator, one_hot, softmax, squared_distances
+from staging.arrays import Array, one_hot, squared_distances
+from staging.models.logistic import fit_logistic, linear_of, per_class
 from staging.models.predictors import BoostedTrees, Forest, Hazard, Kernel, Linear, Map, Predictor
 from staging.models.training import Training
-from staging.splits import deal, fold_indices
 
 Fit = tuple[Predictor, Array | None]
 
@@ -35,41 +34,8 @@ def _constant(training: Training) -> Fit:
     ), None
 
 
-def _logistic(training: Training, C: float | str, **params: Any) -> Fit:
-    """With `C="auto"`, the penalty with the lowest log loss over three inner folds."""
-    x, y = training.x, training.y
-    params = {
-        "max_iter": 300,
-        "tol": 1e-3 if x.shape[1] > 200 else 1e-4,
-        "warm_start": True,
-        "random_state": 0,
-        **params,
-    }
-    if C == "auto":
-        grid = np.logspace(-1.5, 3.5, 6) * 30 / max(float((x * x).sum()), 1e-6) ** 0.5 / len(y) ** 0.5
-        losses = np.zeros(len(grid))
-        for fit, validation in fold_indices(deal(y, training.people, 3, generator(training.seed, "logistic"))):
-            if len(np.unique(y[fit])) < training.classes:
-                continue
-            model = LogisticRegression(**params)
-            for at, strength in enumerate(grid):
-                logits = _linear(model.set_params(C=strength).fit(x[fit], y[fit])).output(x[validation])
-                losses[at] -= np.log(softmax(logits)[np.arange(len(validation)), y[validation]] + 1e-12).sum()
-        C = float(grid[losses.argmin()])
-    return _linear(LogisticRegression(C=C, **params).fit(x, y)), None
-
-
 def _lda(training: Training, **params: Any) -> Fit:
-    return _linear(LinearDiscriminantAnalysis(**params).fit(training.x.astype(float), training.y)), None
-
-
-def _linear(model: Any) -> Linear:
-    return Linear(_per_class(model.coef_.T), _per_class(model.intercept_))
-
-
-def _per_class(values: Array) -> Array:
-    """Two classes come with one log-odds; share it between them."""
-    return np.concatenate([-values, values], axis=-1) / 2 if values.shape[-1] == 1 else values
+    return linear_of(LinearDiscriminantAnalysis(**params).fit(training.x.astype(float), training.y)), None
 
 
 def _cart(training: Training, **params: Any) -> Fit:
@@ -102,11 +68,11 @@ def _gradient_boosting(training: Training, **params: Any) -> Fit:
     model = GradientBoostingClassifier(random_state=training.seed, **params).fit(training.x, training.y)
     outputs = model.estimators_.shape[1]
     trees = [estimator.tree_ for estimator in model.estimators_.ravel()]
-    unit = _per_class(np.eye(outputs)) * model.learning_rate
+    unit = per_class(np.eye(outputs)) * model.learning_rate
     values = [tree.value[:, 0] * unit[at % outputs] for at, tree in enumerate(trees)]
     row = training.x[:1]
     trees_alone = _joined(BoostedTrees, trees, values, np.zeros(training.classes)).output(row)
-    bias = _per_class(model.decision_function(row).reshape(1, -1)) - trees_alone
+    bias = per_class(model.decision_function(row).reshape(1, -1)) - trees_alone
     return _joined(BoostedTrees, trees, values, bias[0]), np.nan_to_num(model.feature_importances_)
 
 
@@ -136,7 +102,7 @@ def _svm(training: Training, gamma: float | str, **params: Any) -> Fit:
         column[machine.support_] = machine.dual_coef_[0]
     support = weights.any(axis=1)
     bias = np.concatenate([machine.intercept_ for machine in machines])
-    return Kernel(x[support], _per_class(weights[support]), _per_class(bias), width), None
+    return Kernel(x[support], per_class(weights[support]), per_class(bias), width), None
 
 
 def _som(training: Training, side: int | None, epochs: int) -> Fit:
@@ -181,7 +147,7 @@ def _cox(training: Training, penalty: float | str) -> Fit:
 
 RECIPES = {
     "constant": Recipe(_constant, {}, {}),
-    "logistic": Recipe(_logistic, {"C": "auto"}, {}),
+    "logistic": Recipe(fit_logistic, {"C": "auto"}, {}),
     "lda": Recipe(_lda, {"solver": "lsqr", "shrinkage": "auto"}, {"shrinkage": [0.01, 0.1, 0.5, 0.9]}),
     "cart": Recipe(_cart, {"min_samples_leaf": 5}, {"max_depth": [2, 3, 5, None]}),
     "random_forest": Recipe(

@@ -177,7 +177,9 @@ class Classifier:
 
     def probabilities(self, x: Array) -> Array:
         """Shape (rows, classes)."""
-        return softmax(self.temperature * self.predictor.logits(np.asarray(x, dtype=np.float64)) + self.bias)
+        blocks = (x[rows].astype(np.float64) for rows in column_chunks(x.shape[1], len(x)))
+        logits = np.concatenate([self.predictor.logits(block) for block in blocks] or [np.empty((0, len(self.bias)))])
+        return softmax(self.temperature * logits + self.bias)
 
     def decide(self, probabilities: Array) -> Array:
         """The class most raised above its prevalence; a plain argmax would hardly ever name a rare one."""

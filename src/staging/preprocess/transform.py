@@ -124,11 +124,10 @@ class Preprocessor:
         self._design = design.astype(np.float32)
         self._solver = np.linalg.pinv(design, rtol=1e-8).astype(np.float32)
 
-    def chunks(self, count: int, least: int = 256) -> Iterator[tuple[Array, Transform, Array]]:
-        """Yield the first `count` features a few at a time: positions, transform and training inputs."""
+    def chunks(self, count: int, least: int = 256) -> Iterator[tuple[Transform, Array]]:
+        """Yield the transform and the training inputs of the first `count` features, a few at a time."""
         for chunk in column_chunks(len(self.rows), count, least):
-            at = np.arange(chunk.start, chunk.stop)
-            yield at, *self._fit_columns(at)
+            yield self._fit_columns(np.arange(chunk.start, chunk.stop))
 
     def fit(self, at: Array) -> tuple[Transform, Array]:
         """The transform of the features at some positions, and the training inputs. Constants are dropped."""

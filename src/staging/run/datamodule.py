@@ -1,16 +1,18 @@
 """The base DataModule: one split, prepared from its training rows alone."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import lightning
 import numpy as np
 import torch
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import solve_triangular
 from torch.utils.data import DataLoader, TensorDataset
 
 from staging.arrays import Array, column_chunks, derive_seed, take
 from staging.cohort import Cohort
 from staging.errors import InputError
+from staging.models.logistic import span_coordinates
 from staging.models.mlp import training_folds
 from staging.models.training import Training
 from staging.preprocess.censoring import censoring_weights
@@ -19,6 +21,9 @@ from staging.run.results import Prepared
 from staging.selection.panel import choose_panel, inner_folds
 from staging.settings import Settings
 from staging.splits import Split
+
+# Inner products between rows cost their number squared.
+_MOST_ROWS_FOR_SPAN = 1500
 
 
 class SplitDataModule(lightning.LightningDataModule):
@@ -159,8 +164,7 @@ class SplitDataModule(lightning.LightningDataModule):
 class AllFeaturesDataModule(SplitDataModule):
     """The baselines' rows: every feature and no selection.
 
-    With more features than rows, it gives coordinates in the span of the training rows. A ridge model on those
-    is the same model, and they can be gathered a few columns at a time.
+    With few rows and many features it gives `span_coordinates`, which are gathered a few columns at a time.
     """
 
     def __init__(self, cohort: Cohort, split: Split, settings: Settings, tree_device: str = "cpu") -> None:
@@ -188,11 +192,24 @@ class AllFeaturesDataModule(SplitDataModule):
             preprocessor.nuisance.design(cohort.samples.iloc[test]),
             preprocessor.scale.row_factors(features, test),
         )
-        own, crossed = (np.zeros((len(self.rows),) * 2, np.float32), np.zeros((len(test), len(self.rows)), np.float32))
-        for _, transform, x in preprocessor.chunks(count, least=len(self.rows)):
+        blocks = (
+            (x, transform.finish(transform.encoded(features, test, factors), design))
+            for transform, x in preprocessor.chunks(count, least=min(len(self.rows), _MOST_ROWS_FOR_SPAN))
+        )
+        if len(self.rows) > _MOST_ROWS_FOR_SPAN:
+            return _side_by_side(blocks, len(self.rows), len(test), count + sum(map(len, features.levels.values())))
+        own, crossed = np.zeros((len(self.rows),) * 2, np.float32), np.zeros((len(test), len(self.rows)), np.float32)
+        for x, held in blocks:
             own += x @ x.T
-            crossed += transform.finish(transform.encoded(features, test, factors), design) @ x.T
-        # Centred rows span one dimension too few; the ridge on the diagonal fills it.
-        own[np.diag_indices_from(own)] += 1e-3 * max(own.diagonal().mean(), 1)
-        factor = cholesky(own, lower=True, overwrite_a=True, check_finite=False)
+            crossed += held @ x.T
+        factor = span_coordinates(own)
         return factor, solve_triangular(factor, crossed.T, lower=True, check_finite=False).T
+
+
+def _side_by_side(blocks: Iterable[tuple[Array, Array]], rows: int, held_rows: int, width: int) -> tuple[Array, Array]:
+    """Join blocks of training and held-out columns without a second copy; spare columns stay zero."""
+    x, held, start = np.zeros((width, rows), np.float32).T, np.zeros((width, held_rows), np.float32).T, 0
+    for block, held_block in blocks:
+        columns = slice(start, start := start + block.shape[1])
+        x[:, columns], held[:, columns] = block, held_block
+    return x, held

@@ -121,7 +121,7 @@ def _resplits(main: Evaluated) -> pd.DataFrame:
     for unit in main.units:
         row: dict[str, Any] = {
             "split": unit.split.name,
-            "training_rows": len(unit.split.train),
+            "training_rows": len(unit.prepared.rows if unit.prepared else unit.split.train),
             "held_out_rows": len(unit.split.test),
         }
         if unit.prepared:

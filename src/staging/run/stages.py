@@ -102,7 +102,7 @@ def _fit(
 def _score(arm: Arm, module: SplitDataModule, training: Training, classifier: Classifier) -> Scored:
     cohort, test = arm.cohort, module.split.test
     x = module.held_out(classifier.predictor.takes_missing)
-    probabilities = classifier.probabilities(x) if len(test) else np.empty((0, training.classes))
+    probabilities = classifier.probabilities(x)
     learnt = (module.split.train, module.rows if arm.role == "baseline" else module.prepared.rows)
     shared = [len(np.intersect1d(cohort.people[rows], cohort.people[test])) for rows in learnt]
     scored = Scored(test, probabilities, classifier.decide(probabilities), shared, record=classifier.record)

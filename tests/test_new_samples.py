@@ -80,6 +80,17 @@ def test_unsuitable_samples_are_an_error(run, change, message):
         staging.predict(run, change(expression(seed=1)[0]))
 
 
+def test_counts_are_scored_at_any_depth_but_not_once_logged(train):
+    table, samples = expression()
+    counts = table * 0 + np.random.default_rng(0).poisson(np.geomspace(200, 1, 400) * 2 ** (table - 7))
+    run = train(counts, samples, resplits=1, model="lda")
+    np.testing.assert_allclose(
+        staging.predict(run, counts * 3)["p_AD"], staging.predict(run, counts)["p_AD"], atol=1e-4
+    )
+    with pytest.raises(InputError, match="look like log values"):
+        staging.predict(run, np.log2(counts + 1))
+
+
 @pytest.mark.parametrize("model", ["random_forest", "svm", "bayesian_network"])
 def test_clinical_prediction_with_categories_gaps_and_extra_columns(model, train):
     run = train(

@@ -70,7 +70,10 @@ def test_fusion_compares_the_modalities_and_adjusts_relations_for_diagnosis(trai
         tracks=rng.normal(size=150) + stage,
         linked=table["g0000"] + rng.normal(0, 0.1, 150),
     )
-    run = train(table, samples, modality="fusion")
+    run = train(
+        table, samples, modality="fusion", compare__groups=["linked", "genes", "tracks"], compare__design="added"
+    )
+    assert run.table("comparison/paired_tests").set_index("added").loc["genes", "gain"] > 0
     assert set(run.metrics["variants"]) == {"genes", "clinical"}
     assert "MMSE" not in set(run.table("panels")["feature"])
     related = run.table("genes/marker_relations").query("q <= 0.01")

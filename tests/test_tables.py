@@ -95,6 +95,23 @@ def test_any_matrix_survives_being_saved(rows, columns, separator, digits, seed,
     assert list(matrix.rows.index) == list(table.index)
 
 
+@pytest.mark.parametrize("name", ["subject_id", "specimen", "Array ID"])
+def test_numeric_ids_under_any_name(name, tmp_path):
+    table, samples = (frame.set_axis(pd.Index([f"0{n}" for n in range(18)], name=name)) for frame in expression(18, 30))
+    table.to_csv(tmp_path / "X.csv")
+    samples.iloc[::-1].to_csv(tmp_path / "samples.csv")
+    found = cohort_of(data="table", data__path=tmp_path / "X.csv", data__samples=tmp_path / "samples.csv")
+    assert found.samples["label"].to_dict() == samples["label"].to_dict()
+    assert len(found.features.names) == 30
+
+
+@pytest.mark.parametrize("name", ["Symbol", "EntrezGeneID", "transcript_cluster_id"])
+def test_features_named_in_a_first_column(name, tmp_path):
+    table, samples = expression(18, 30)
+    table.T.set_axis(pd.Index(range(700, 730), name=name)).to_csv(tmp_path / "X.csv")
+    assert cohort_of(None, samples, data="table", data__path=tmp_path / "X.csv").features.names[0] == "700"
+
+
 def test_a_sheet_joins_by_id_and_never_by_position(tmp_path):
     table, samples = expression(18, 30)
     table.reset_index().to_csv(tmp_path / "X.csv")

@@ -1,5 +1,6 @@
 """Large numeric tables, read at one speed whichever way round they lie."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -21,20 +22,7 @@ from staging.files.text import TextTable
 
 _BLOCK_CHARACTERS = 2_000_000
 _SAMPLE_ID_NAMES = ("sample_id", "sample", "id")
-_ID_NAMES = (
-    "",
-    "unnamed0",
-    "id",
-    "sampleid",
-    "sample",
-    "idref",
-    "probe",
-    "probeid",
-    "probeset",
-    "gene",
-    "geneid",
-    "entrez",
-)
+_ID_NAME = re.compile(r"(?i)|unnamed: 0|(sample|probe|probe.?set|gene|entrez.*)(.?id)?|(.*[ ._])?id(.ref)?")
 
 
 @dataclass(frozen=True)
@@ -51,15 +39,20 @@ class Matrix:
         return Matrix(self.values.T, self.columns, self.rows)
 
 
-def read_matrix(source: File | Any, text: Collection[str] = (), missing: Collection[str] = ()) -> Matrix:
-    """Read a file, DataFrame or AnnData. Rows and columns named in `text` are kept apart from the numbers."""
-    text = [*text, *_SAMPLE_ID_NAMES]
+def read_matrix(
+    source: File | Any, text: Collection[str] = (), missing: Collection[str] = (), ids: Collection[str] = ()
+) -> Matrix:
+    """Read a file, DataFrame or AnnData.
+
+    Rows and columns named in `text` describe samples, and are kept apart from the numbers. So are those named in
+    `ids`, which as a first column name the rows.
+    """
     if isinstance(source, File) and source.suffix not in TYPED_SUFFIXES:
-        return parse_matrix(TextTable(source), text, missing)
+        return parse_matrix(TextTable(source), text, missing, ids)
     if isinstance(source, File):
         source = read_typed(source)
     if isinstance(source, pd.DataFrame):
-        matrix = _from_frame(with_id_column(source), {plain(name) for name in text}, missing)
+        matrix = _from_frame(with_id_column(source), _Names.of(text, ids), missing)
     else:
         matrix = Matrix(dense_values(source), source.obs.copy(), source.var.copy())
     if np.isinf(matrix.values).any():
@@ -67,9 +60,11 @@ def read_matrix(source: File | Any, text: Collection[str] = (), missing: Collect
     return matrix
 
 
-def parse_matrix(table: TextTable, text: Collection[str] = (), missing: Collection[str] = ()) -> Matrix:
+def parse_matrix(
+    table: TextTable, text: Collection[str] = (), missing: Collection[str] = (), ids: Collection[str] = ()
+) -> Matrix:
     """Parse the rows under the header, in blocks and on all cores."""
-    parser = _Parser(table, {plain(name) for name in text}, missing)
+    parser = _Parser(table, _Names.of(text, ids), missing)
     values = np.empty((table.line_count, int(parser.numeric.sum())), dtype=np.float32)
     jobs = (delayed(parser.parse)(block, values[start : start + len(block)]) for start, block in parser.blocks())
     notes = np.concatenate(Parallel(min(cpu_count(), 8), prefer="threads")(jobs) or [np.empty((0, 0))])
@@ -82,6 +77,25 @@ def parse_matrix(table: TextTable, text: Collection[str] = (), missing: Collecti
     return _named(values[: len(notes)], rows, columns, parser.first_is_id)
 
 
+@dataclass(frozen=True)
+class _Names:
+    """The plain names of what is kept apart from the numbers, and of those that are ids."""
+
+    text: set[str]
+    ids: set[str]
+
+    @classmethod
+    def of(cls, text: Collection[str], ids: Collection[str]) -> "_Names":
+        plain_ids = set(map(plain, (*ids, *_SAMPLE_ID_NAMES)))
+        return cls(set(map(plain, text)) | plain_ids, plain_ids)
+
+    def first_is_id(self, name: str, holds_words: object) -> bool:
+        """Whether a first column names the rows. One that describes samples, such as the label, may repeat."""
+        return plain(name) in self.ids or (
+            plain(name) not in self.text and bool(holds_words or _ID_NAME.fullmatch(name))
+        )
+
+
 def _named(values: Array, rows: pd.DataFrame, columns: pd.DataFrame, first_is_id: bool) -> Matrix:
     rows = rows.loc[:, ~rows.columns.duplicated()]
     first = rows.columns[0] if first_is_id else None
@@ -91,17 +105,17 @@ def _named(values: Array, rows: pd.DataFrame, columns: pd.DataFrame, first_is_id
         numbers = None if first is None else pd.to_numeric(rows[first], errors="coerce")
         counting = numbers is not None and numbers.min() <= 1 and (numbers.diff().iloc[1:] == 1).all()
         following = [
-            name for name in rows.columns[1:2] if counting and rows[name].is_unique and plain(name) in _ID_NAMES
+            name for name in rows.columns[1:2] if counting and rows[name].is_unique and _ID_NAME.fullmatch(name)
         ]
         id_column = find(rows, *_SAMPLE_ID_NAMES, *following) or first
     ids = [f"row{at + 1}" for at in range(len(rows))] if id_column is None else text_cells(rows[id_column]).fillna("")
     return Matrix(values, rows.set_axis(pd.Index(list(ids), dtype=object)), columns, id_column is not None)
 
 
-def _from_frame(frame: pd.DataFrame, text: set[str], missing: Collection[str]) -> Matrix:
+def _from_frame(frame: pd.DataFrame, names: _Names, missing: Collection[str]) -> Matrix:
     numeric = np.array([pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes])
-    apart = np.array([plain(name) in text for name in frame.columns])
-    first_is_id = plain(frame.columns[0]) in _ID_NAMES or not (numeric[0] or apart[0])
+    apart = np.array([plain(name) in names.text for name in frame.columns])
+    first_is_id = names.first_is_id(frame.columns[0], not numeric[0])
     apart[0] |= first_is_id
     for at in np.flatnonzero(~numeric & ~apart):
         frame.isetitem(at, column := typed(frame.iloc[:, at], missing))
@@ -114,7 +128,7 @@ def _from_frame(frame: pd.DataFrame, text: set[str], missing: Collection[str]) -
 class _Parser:
     """Splits blocks of lines with Arrow, which takes no longer for wide rows than for narrow ones."""
 
-    def __init__(self, table: TextTable, text: set[str], missing: Collection[str]) -> None:
+    def __init__(self, table: TextTable, names: _Names, missing: Collection[str]) -> None:
         self.table, self.missing = table, missing
         self.text_rows: list[list[str]] = []
         head = [table.fit_width(row) for row in table.head[table.header_at + 1 :]] or [table.header]
@@ -125,10 +139,10 @@ class _Parser:
         words = np.zeros(grid.shape, dtype=bool)
         words.flat[stray] = True
         known = ~np.isnan(numbers.reshape(grid.shape))
-        named = np.array([plain(name) in text for name in table.header])
-        self.first_is_id = plain(table.header[0]) in _ID_NAMES or bool(words[:, 0].mean() > 0.5 and not named[0])
+        named = np.array([plain(name) in names.text for name in table.header])
+        self.first_is_id = names.first_is_id(table.header[0], words[:, 0].mean() > 0.5)
         wordy = words[:, 1:].mean(axis=1) > 0.9 if table.width > 1 else np.zeros(len(grid), dtype=bool)
-        self._text_row_names = text | {plain(name) for name in grid[wordy, 0]} if self.first_is_id else set()
+        self._text_row_names = names.text | {plain(name) for name in grid[wordy, 0]} if self.first_is_id else set()
         self.numeric = (words[~wordy].sum(axis=0) <= known[~wordy].sum(axis=0)) & ~named
         self.numeric[0] &= not self.first_is_id
         # A first row of ids (ADNI) may stand in for the header; other unnamed columns are padding.

@@ -92,16 +92,14 @@ class SavedModel:
         transform, genes = self.transform, self.transform.is_gene
         distance = np.abs(encoded - transform.effects[0]) / transform.deviation
         if genes.any():
+            seen = Scale.fit(cohort.features, np.arange(len(encoded))).kind
             far = pd.DataFrame(distance[:, genes]).median(axis=1).to_numpy() > _MOST_SDS_AWAY
+            # Scaling to a library size would disguise logged values.
+            far |= transform.scale.kind == "counts" and seen == "log"
             if far.mean() > (0.5 if typical else 0):
-                seen = Scale.fit(cohort.features, np.arange(len(encoded))).kind
-                kinds = f" They look like {seen} values, and the model's were {transform.scale.kind}." * (
-                    seen != transform.scale.kind
-                )
-                return (
-                    f"The expression of {some(cohort.samples.index[far], 3)} is on another scale than the training "
-                    f"data's.{kinds}"
-                )
+                kinds = f" They look like {seen} values, and the model's were {transform.scale.kind}."
+                problem = f"The expression of {some(cohort.samples.index[far], 3)} is on another scale."
+                return problem + kinds * (seen != transform.scale.kind)
         # One sample can be extreme; the typical one of many cannot.
         limit = _MOST_SDS_FOR_A_MARKER if len(encoded) < 10 else _MOST_SDS_AWAY + 1
         far = (pd.DataFrame(distance).median().to_numpy() > limit) & ~genes & transform.numeric

@@ -45,7 +45,13 @@ def read_expression(
 ) -> Records:
     """Read an expression matrix that lies either way round."""
     data = settings.data
-    matrix = read_matrix(table, [*sheet_names(settings), *_ANNOTATION], data.missing)
+    described = sheet_names(settings)
+    key = [] if sheet is None else [name for name in sheet.columns[:1] if name and not find(described, name)]
+    matrix = read_matrix(table, described, data.missing, [*key, *_ANNOTATION])
+    if not matrix.rows_named:  # the subject names the rows where each person has one
+        column = find(matrix.rows, *filter(None, (data.id, data.subject)), *USUAL_NAMES["subject_id"])
+        if column and (ids := text_cells(matrix.rows[column]).fillna("")).is_unique:
+            matrix = replace(matrix, rows=matrix.rows.set_axis(pd.Index(list(ids), dtype=object)), rows_named=True)
     if _samples_in_columns(matrix, sheet, data, features):
         matrix = matrix.transposed()
     check_unique(matrix.rows.index, f"sample ids in {origin.name}", _REPEATED_IDS)

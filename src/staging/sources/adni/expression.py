@@ -33,7 +33,7 @@ def read_profile(file: File, missing: tuple[str, ...] = ()) -> Matrix:
     ids = ids.mask(ids.duplicated(keep=False), ids + "_" + sheet["visit"])
     check_unique(ids, f"samples in {file.name}")
     table.header = [*_ANNOTATION, *ids, "description", *[""] * table.width][: table.width]
-    matrix = parse_matrix(table, [*_ANNOTATION, "description"], missing).transposed()
+    matrix = parse_matrix(table, ["description"], missing, _ANNOTATION).transposed()
     check_unique(matrix.columns.index, f"probe sets in {file.name}")
     if "rin" in sheet:
         sheet["rin"] = text_cells(decimal_points(text_cells(sheet["rin"]).fillna("").tolist()).to_pandas())

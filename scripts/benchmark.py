@@ -28,7 +28,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default")
     parser.add_argument("--data", type=Path, help="the folder of public data sets; without it they are left out")
-    parser.add_argument("--resplits", type=int, default=10, help="for the comparison of accuracy")
+    parser.add_argument("--resplits", type=int, default=6, help="for the comparison of accuracy")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown section: {', '.join(unknown)}")

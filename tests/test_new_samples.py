@@ -156,7 +156,7 @@ def test_the_training_cohort_cannot_validate_itself(validate):
 
 @pytest.mark.parametrize("version", sorted(path.name for path in STORED.glob("format*")))
 def test_runs_of_every_released_format_still_open(version, tmp_path):
-    stored = Path(shutil.unpack_archive(STORED / version, tmp_path) or tmp_path)
+    shutil.unpack_archive(STORED / version, stored := tmp_path)
     expected = pd.read_csv(stored / "expected.csv")
     for name, rows in expected.groupby("run"):
         np.testing.assert_allclose(staging.predict(stored / name, markers(6, seed=1))["p_AD"], rows["p_AD"], atol=1e-6)

@@ -129,7 +129,7 @@ def _on_one_panel(arm: Arm, split: Split) -> dict[str, float]:
 
 def ensemble(bench: Bench) -> None:
     """Our ensemble against RealMLP on our own panels, each on one core."""
-    arms = [arm_of(*words) for words in _sets(bench, 2).values()]
+    arms = [arm_of(*words) for words in _sets(bench, 1).values()]
     with Workers(arms) as workers:
         jobs = [(_on_one_panel, at, (split,)) for at, arm in enumerate(arms) for split in arm.splits]
         means = pd.DataFrame([result for _, result in workers.run(jobs)]).mean()

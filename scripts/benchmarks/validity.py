@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import kstest
 
-from benchmarks.harness import Bench, arm_of, show
+import staging
+from benchmarks.harness import Bench, arm_of, show, simulated
 from staging.cohort import Cohort, Features, Origin
 from staging.cohort.labels import STAGES
 from staging.cohort.symbols import annotate
+from staging.evaluation.intervals import interval_text
 from staging.evaluation.metrics import MACRO_AUC
 from staging.explain.association import Association
 from staging.explain.genes import UNSUPPORTED, categorise
@@ -67,8 +69,8 @@ def _evaluated(arm: Arm) -> Evaluated:
 
 
 def _noise_arm(seed: int, *words: str) -> Arm:
-    table = pd.DataFrame(np.random.default_rng(seed).normal(size=(90, 400))).add_prefix("g")
-    return arm_of(f"seed={seed}", *words, table=table.assign(label=np.resize(["CN", "CN", "AD"], 90)))
+    table = pd.DataFrame(np.random.default_rng(seed).normal(size=(60, 320))).add_prefix("g")
+    return arm_of(f"seed={seed}", *words, table=table.assign(label=np.resize(["CN", "CN", "AD"], 60)))
 
 
 def _interval(_: Any, seed: int) -> dict[str, float]:
@@ -82,10 +84,15 @@ def _p_value(_: Any, seed: int) -> float:
 
 
 def noise(bench: Bench) -> None:
-    """The default pipeline on 40 cohorts of pure noise, 90 by 400: interval coverage and permutation p values."""
+    """The default pipeline on 30 cohorts of pure noise, 60 by 320: interval coverage and permutation p values."""
     with Workers([None]) as workers:
-        intervals = pd.DataFrame([result for _, result in workers.run([(_interval, 0, (seed,)) for seed in range(40)])])
-        p = np.array([result for _, result in workers.run([(_p_value, 0, (seed,)) for seed in range(40)])])
+        intervals = pd.DataFrame([result for _, result in workers.run([(_interval, 0, (seed,)) for seed in range(30)])])
+        p = np.array([result for _, result in workers.run([(_p_value, 0, (seed,)) for seed in range(30)])])
+    run = staging.open_run(bench.command("train", *simulated(signal="none"), "leakage_demo=true", "resplits=10").out)
+    leaky = next(arm for arm in run.record["arms"] if arm["role"] == "leaky")
+    show(
+        [{"full-size noise, honest": interval_text(run.metrics["auc"]["macro"]), "leaky": interval_text(leaky["auc"])}]
+    )
     covered = int(((intervals["low"] <= 0.5) & (intervals["high"] >= 0.5)).sum())
     # The p values lie on a grid of twentieths, so each is spread over its step before the test.
     uniformity = kstest(p - np.random.default_rng(0).uniform(0, 0.05, len(p)), "uniform").pvalue

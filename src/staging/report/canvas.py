@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from staging.run.folder import Run
 
 # Okabe and Ito's palette, which stays distinct with any colour blindness.
-PALETTE = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#000000", "#F0E442")
-BLUE, ORANGE, RED = PALETTE[:3]
+BLUE, ORANGE, RED = "#0072B2", "#E69F00", "#D55E00"
+PALETTE = (BLUE, ORANGE, "#CC79A7", "#009E73", "#56B4E9", "#000000", RED, "#F0E442")
 GREY = "#777777"
 _STYLE: Any = {
     "font.size": 9,

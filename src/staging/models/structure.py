@@ -45,8 +45,7 @@ class Data:
             group, count = self.groups(discrete)
             counts = np.bincount(
                 group * self.states[node] + self.values[:, node].astype(int), minlength=count * self.states[node]
-            )
-            counts = counts.reshape(count, -1)
+            ).reshape(count, -1)
             likelihood = (
                 counts * np.log(np.maximum(counts, 1) / np.maximum(counts.sum(axis=1, keepdims=True), 1))
             ).sum()

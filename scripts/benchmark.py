@@ -11,6 +11,7 @@ from staging.run.workers import allotted_cores
 
 SECTIONS = {
     "study": speed.study,
+    "paper": speed.paper,
     "sfbs": speed.sfbs,
     "reading": speed.reading,
     "grid": speed.grid,

@@ -95,6 +95,19 @@ def test_each_sample_gets_the_diagnosis_at_its_own_draw(download, form, with_sum
     assert found.genes.values[1, 1] == np.float32(9.22)
 
 
+def test_the_year_of_collection_overrules_only_an_inferred_visit(download):
+    (download / "genes.zip").unlink()
+    (download / "ADNI_Gene_Expression_Profile.csv").write_text(PROFILE.replace("2012", "2016"))
+    assert records(download).sheet["label"].dropna().index.tolist() == ["999_S_9001", "999_S_9003"]
+    (download / "DXSUM.csv").write_text(SUMMARY)
+    assert records(download).sheet.loc["999_S_9002", "label"] == "AD"
+
+
+def test_a_screening_diagnosis_gives_way_to_the_baselines(download):
+    (download / "DXSUM.csv").write_text(SUMMARY.replace("9001,v03,bl,2012-03-25,-4,1", "9001,v01,sc,2012-02-25,-4,2"))
+    assert records(download, modality="clinical").sheet.loc["999_S_9001", "label"] == "CN"
+
+
 def test_clinical_rows_are_baselines_with_limits_and_missing_codes(download):
     sheet = records(download, modality="clinical").sheet
     assert sheet["label"].tolist() == ["CN", "MCI", "MCI", "CN"]

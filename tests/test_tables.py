@@ -14,7 +14,7 @@ from staging.cohort.symbols import annotate
 from staging.files.cells import dates
 from staging.files.file import File
 from staging.files.matrix import read_matrix
-from staging.storage import read_csv, write_csv
+from staging.storage import read_csv, write_csv, write_lines
 
 TEXT_FORMS = {
     "tabs": lambda table: table.to_csv(sep="\t", index=False).encode(),
@@ -232,6 +232,11 @@ def test_symbols_are_split_and_repaired():
     assert table["symbol"].tolist() == ["SEPT2", "MARC1", "MARC1 || MARCH1", "A || B", "", "DEC1"]
     assert table["entrez"].tolist() == ["4735", "64757", "", "1 || 2", "", "100000"]
     assert table.index[table["control"]].tolist() == ["AFFX-e"]
+
+
+def test_negative_numbers_in_a_ranking_are_not_escaped(tmp_path):
+    write_lines(path := tmp_path / "genes.rnk", [["-A", "-1.2e-05"], ["B", "-3.5"]])
+    assert path.read_text() == "'-A\t-1.2e-05\nB\t-3.5\n"
 
 
 @given(st.text("='+-@1a ", min_size=1, max_size=5))

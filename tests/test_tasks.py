@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from statsmodels.duration.survfunc import SurvfuncRight
 
+from helpers import cohort_of
 from staging.cohort import Origin, Records
 from staging.config import from_options
 from staging.preprocess.censoring import censoring_weights
@@ -52,6 +53,21 @@ def test_conversion_labels(visits):
         name: label for name, (_, label) in TIMELINES.items()
     }
     assert set(verdicts[~verdicts.index.str.endswith(" 0")]) == {"a later visit, used only for the outcome"}
+
+
+def test_a_row_filter_chooses_people_and_never_hides_their_later_visits():
+    rows = [
+        (f"p{person}", time, label, score + person / 100)
+        for person in range(24)
+        for time, label, score in [
+            (0, "MCI", 28),
+            (2, "AD" if person % 2 else "MCI", 20),
+            (4, "AD", 18) if person % 2 else (4, "MCI", 28),
+        ]
+    ]
+    table = pd.DataFrame(rows, columns=["subject_id", "time", "label", "score"])
+    cohort = cohort_of(table, modality="clinical", task="conversion", data__time="time", data__where="score > 28.035")
+    assert cohort.samples["label"].value_counts().to_dict() == {"stable": 10, "converter": 10}
 
 
 def test_onset_labels(visits):

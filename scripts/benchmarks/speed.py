@@ -1,5 +1,6 @@
 """Time and memory, against the stock libraries."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -28,7 +29,10 @@ from staging.files.file import File
 from staging.files.matrix import read_matrix
 from staging.models.mlp import fit_ensembles, training_folds
 from staging.run.arms import study_arms
-from staging.run.stages import Unit, datamodule
+from staging.run.engine import Devices, Engine
+from staging.run.progress import Progress
+from staging.run.stages import Unit, datamodule, fit_and_score
+from staging.run.study import evaluate
 from staging.run.workers import allotted_cores, single_threaded
 from staging.selection.ranking import f_statistics
 from staging.selection.sfbs import closed_form_sfbs, mlxtend_sfbs
@@ -93,7 +97,7 @@ def sfbs(bench: Bench) -> None:
 
 
 def study(bench: Bench) -> None:
-    """Whole commands against one stock XGBoost fit, and the paper's recipe against the stock pipeline."""
+    """Whole commands against one stock XGBoost fit, and the cost of one resplit of the stock pipeline."""
     x, y = _training_rows()
     stock = timed(XGBClassifier().fit, x, y)[0]
     network = 20 * timed(plain_fit, x[:, :95], y, (20, 20), 5, 10)[0]
@@ -106,6 +110,7 @@ def study(bench: Bench) -> None:
                 "XGBoost fit s": stock,
                 "mlxtend from 300 s (extrapolated)": 9 * _sfbs_times()[1],
                 "200 epochs s (from 10)": network,
+                "stock pipeline s": pipeline,
                 "imports s": stack,
             }
         ]
@@ -114,10 +119,6 @@ def study(bench: Bench) -> None:
     runs = {
         "default genes / XGBoost fit": (genes, stock),
         "default clinical / XGBoost fit": (bench.command("train", "modality=clinical", *simulated()), stock),
-        "paper, resplits=1 / stock pipeline": (
-            bench.command("train", "experiment=paper", "resplits=1", *simulated()),
-            pipeline,
-        ),
         "--help / imports": (bench.python("-m", "staging", "--help"), stack),
         "mistyped option / imports": (bench.python("-m", "staging", "train", "resplit=3", status=2), stack),
     }
@@ -134,6 +135,15 @@ def study(bench: Bench) -> None:
         ]
     )
     show([staging.open_run(genes.out).record["seconds"]])
+
+
+def paper(bench: Bench) -> None:
+    """One resplit of the paper's recipe alone, on one core, and inside a whole command."""
+    arm = arm_of("experiment=paper", *simulated())
+    with single_threaded():
+        alone = timed(fit_and_score, arm, [Unit(arm.splits[0])], None)[0]
+    run = bench.command("train", "experiment=paper", "resplits=1", *simulated())
+    show([{"one resplit s": alone, "command with final model and report s": run.seconds, "GB": run.gigabytes}])
 
 
 def reading(bench: Bench) -> None:
@@ -164,7 +174,7 @@ def reading(bench: Bench) -> None:
 
 
 def grid(bench: Bench) -> None:
-    """The recipes, and Beltran's whole command against a bare scikit-learn loop over its cells."""
+    """The recipes' whole commands, and the cells of Beltran's against a plain scikit-learn loop over them."""
     seconds = {
         name: bench.command("train", f"experiment={name}", *simulated()).seconds for name in ("beltran", "kim", "liu")
     }
@@ -176,8 +186,14 @@ def grid(bench: Bench) -> None:
         "svm": SVC(),
     }
 
+    cells = [replace(arm, inspected=False) for arm in study_arms(main.cohort, main.splits, main.settings) if arm.cell]
+
+    def ours() -> list[Any]:
+        engine = Engine(bench.scratch(), main.settings, Devices(), Progress())
+        return [result.scores for result in evaluate(engine, [cells[0].variant("first", "variant"), *cells[1:]])]
+
     def loop() -> None:
-        for arm in (arm for arm in study_arms(main.cohort, main.splits, main.settings) if arm.cell):
+        for arm in cells:
             x, y = arm.cohort.features.values, arm.cohort.y
             reduced = [
                 np.isin(arm.cohort.features.names, names) for names, _ in arm.cohort.features.reductions.values()
@@ -195,8 +211,8 @@ def grid(bench: Bench) -> None:
                     else model.predict_proba(x[test])[:, 1],
                 )
 
-    plain = timed(loop)[0]
-    show([{**seconds, "scikit-learn loop": plain, "times faster": plain / seconds["beltran"]}])
+    plain, grid_alone = timed(loop)[0], timed(ours)[0]
+    show([{**seconds, "our cells": grid_alone, "scikit-learn loop": plain, "times faster": plain / grid_alone}])
 
 
 def scaling(bench: Bench) -> None:

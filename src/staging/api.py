@@ -41,6 +41,8 @@ def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
     >>> run.metrics["auc"]["macro"]  # doctest: +SKIP
     """
     settings, progress = with_folder(from_options(options)), Progress()
+    if table is not None:
+        settings = settings.but(data=settings.data.but(kind="table"))
     check_free(Path(settings.out or ""), settings)
     if settings.accelerator == "gpu":  # an absent one is worth knowing about before any wait
         from staging.run.engine import Devices

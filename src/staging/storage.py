@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 _T = TypeVar("_T")
 _STORABLE: dict[str, type] = {}
 # What a spreadsheet would run as a formula. Leading apostrophes are included so that escaping is reversible.
-_FORMULA = r"'*(?![+-]?[\d.]*$)[=+\-@\t\r]"
+_FORMULA = r"'*(?![+-]?([\d.]+(e[+-]?\d+)?)?$)[=+\-@\t\r]"
 
 
 def cache_folder() -> Path:

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -98,7 +99,11 @@ def check_cells(name: str, rows: int, columns: int, bytes_each: int = 8) -> None
 def is_table(name: str) -> bool:
     """Whether a name is that of a data table, and no dictionary or hidden file."""
     name = name.lower()
-    return name.endswith(_TABLE_SUFFIXES) and not name.startswith((".", "~$", "readme")) and "_dict" not in name
+    return (
+        name.endswith(_TABLE_SUFFIXES)
+        and not name.startswith((".", "~$", "readme"))
+        and not re.search(r"_dict|\.tar\.gz$", name)
+    )
 
 
 def members(path: Path) -> list[zipfile.ZipInfo]:

@@ -68,6 +68,7 @@ def parse_matrix(
     values = np.empty((table.line_count, int(parser.numeric.sum())), dtype=np.float32)
     jobs = (delayed(parser.parse)(block, values[start : start + len(block)]) for start, block in parser.blocks())
     notes = np.concatenate(Parallel(min(cpu_count(), 8), prefer="threads")(jobs) or [np.empty((0, 0))])
+    pa.default_memory_pool().release_unused()
     if not len(notes) or not values.shape[1]:
         raise InputError(f"{table.file.name} holds no numbers. Is it the table of values?")
     header = np.array(table.header, dtype=object)

@@ -1,6 +1,6 @@
 """A methods paragraph written from what a run did."""
 
-from staging.report.summary import ARM_TITLES, arms
+from staging.report.summary import arm_title, arms
 from staging.run.folder import Run
 
 _MODELS = {
@@ -116,14 +116,13 @@ def _selection(run: Run) -> str:
             f"{' and by '.join(rankers[name] for name in selection.rankers)}, and up to {selection.shortlist} "
             "shortlisted. "
         )
-    criterion = (
-        selection.estimator
-        or selection.scoring
-        or {"ridge": "ridge regression on one-hot labels", "least_squares": "least squares on the class number"}[
-            selection.criterion
-        ]
+    criteria = {"ridge": "ridge regression on one-hot labels", "least_squares": "least squares on the class number"}
+    criterion = selection.estimator or selection.scoring or criteria[selection.criterion]
+    tuned = " Its penalty and size limit were chosen by nested cross-validation within the training rows."
+    return (
+        f"{ranking}Sequential floating backward selection ({criterion}, {selection.folds} inner folds) chose {size}."
+        + tuned * (selection.criterion == "ridge" and selection.penalty == "auto" and not selection.estimator)
     )
-    return f"{ranking}Sequential floating backward selection ({criterion}, {selection.folds} inner folds) chose {size}."
 
 
 def _model(run: Run) -> str:
@@ -150,7 +149,7 @@ def _scoring(run: Run) -> str:
         if run.record["overlap"] is None
         else "the Nadeau-Bengio correction for overlapping resplits"
     )
-    baselines = "; ".join(ARM_TITLES[arm["name"]] for arm in arms(run, "baseline"))
+    baselines = "; ".join(arm_title(arm) for arm in arms(run, "baseline"))
     test = run.metrics.get("permutation")
     permutation = (
         (

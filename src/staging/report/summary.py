@@ -8,9 +8,9 @@ from staging.evaluation.curves import predictive_values
 from staging.evaluation.intervals import interval_text
 from staging.run.folder import Run
 
-ARM_TITLES = {
+_ARM_TITLES = {
     "constant": "the constant prediction",
-    "demographic": "age, sex and APOE4",
+    "demographic": "demographics",
     "technical": "technical variables",
     "ridge": "ridge on all features",
     "genes": "genes alone",
@@ -70,7 +70,7 @@ def verdict(run: Run) -> list[str]:
         else:
             low, high = arm["gain"]["low"] or 0, arm["gain"]["high"] or 0
             outcomes["beats" if low > 0 else "is worse than" if high < 0 else "is not clearly different from"].append(
-                ARM_TITLES[arm["name"]]
+                arm_title(arm)
             )
     lines += [f"The model {outcome} {'; '.join(names)}." for outcome, names in outcomes.items() if names]
     if any(arm["name"] == "technical" and (arm["auc"]["low"] or 0) > 0.5 for arm in arms(run, "baseline")):
@@ -83,6 +83,12 @@ def verdict(run: Run) -> list[str]:
 def arms(run: Run, *roles: str) -> list[dict[str, Any]]:
     """The arms with some roles."""
     return [arm for arm in run.record["arms"] if arm["role"] in roles]
+
+
+def arm_title(arm: dict[str, Any]) -> str:
+    """What an arm is, with the variables that a baseline actually had."""
+    variables = ", ".join(name.upper() if name in ("apoe4", "rin") else name for name in arm["variables"])
+    return _ARM_TITLES[arm["name"]] + f" ({variables})" * bool(variables)
 
 
 def overall_scores(run: Run) -> dict[str, str]:
@@ -114,7 +120,7 @@ def class_scores(run: Run) -> pd.DataFrame:
 def baseline_scores(run: Run) -> pd.DataFrame:
     """The other arms on the same splits, and the model's paired gain over each."""
     rows = [
-        (ARM_TITLES[arm["name"]], interval_text(arm["auc"]), interval_text(arm["gain"], "+"))
+        (arm_title(arm), interval_text(arm["auc"]), interval_text(arm["gain"], "+"))
         for arm in arms(run, "baseline", "variant", "leaky")
     ]
     return pd.DataFrame(rows, columns=["On the same splits", "Macro AUC", "Our gain"])

@@ -192,11 +192,12 @@ class AllFeaturesDataModule(SplitDataModule):
             preprocessor.nuisance.design(cohort.samples.iloc[test]),
             preprocessor.scale.row_factors(features, test),
         )
+        in_span = len(self.rows) <= _MOST_ROWS_FOR_SPAN
         blocks = (
             (x, transform.finish(transform.encoded(features, test, factors), design))
-            for transform, x in preprocessor.chunks(count, least=min(len(self.rows), _MOST_ROWS_FOR_SPAN))
+            for transform, x in preprocessor.chunks(count, least=len(self.rows) if in_span else 256)
         )
-        if len(self.rows) > _MOST_ROWS_FOR_SPAN:
+        if not in_span:
             return _side_by_side(blocks, len(self.rows), len(test), count + sum(map(len, features.levels.values())))
         own, crossed = np.zeros((len(self.rows),) * 2, np.float32), np.zeros((len(test), len(self.rows)), np.float32)
         for x, held in blocks:
@@ -207,9 +208,12 @@ class AllFeaturesDataModule(SplitDataModule):
 
 
 def _side_by_side(blocks: Iterable[tuple[Array, Array]], rows: int, held_rows: int, width: int) -> tuple[Array, Array]:
-    """Join blocks of training and held-out columns without a second copy; spare columns stay zero."""
-    x, held, start = np.zeros((width, rows), np.float32).T, np.zeros((width, held_rows), np.float32).T, 0
+    """Join blocks of training and held-out columns without a second copy; spare columns stay zero.
+
+    Held-out z-scores only enter one long sum each, so half precision is enough for them.
+    """
+    x, held, start = np.zeros((width, rows), np.float32).T, np.zeros((width, held_rows), np.float16).T, 0
     for block, held_block in blocks:
         columns = slice(start, start := start + block.shape[1])
-        x[:, columns], held[:, columns] = block, held_block
+        x[:, columns], held[:, columns] = block, held_block.clip(-1e4, 1e4)
     return x, held

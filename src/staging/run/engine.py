@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ from staging.splits import Split, everyone
 
 # Below about this many rows in a step, a CPU spends its time on overhead, so more splits share the step.
 _ROWS_A_STEP = 1024
-_MOST_SPLITS_TOGETHER = {"cpu": 11, "gpu": 64}
+_MOST_SPLITS_TOGETHER = {"cpu": 10, "gpu": 64}
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,9 @@ class Engine:
         model, size = arm.settings.model, _MOST_SPLITS_TOGETHER[device]
         if device == "cpu":
             size = min(size, max(1, _ROWS_A_STEP // (model.members * model.batch_size))) if model.name == "mlp" else 1
-        groups = (range(start, min(start + size, len(units))) for start in range(0, len(units), size))
+        # The final model has more rows, so it shares no schedule, and is better off on another worker.
+        edges = sorted({*range(0, len(arm.splits), size), len(arm.splits), len(units)})
+        groups = (range(start, stop) for start, stop in pairwise(edges))
         return (group for group in groups if not all(units[at].scored for at in group))
 
     def _stored(self, arm: Arm, split: Split) -> Unit:

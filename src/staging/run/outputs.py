@@ -17,6 +17,7 @@ from staging.evaluation.curves import calibration_line
 from staging.evaluation.intervals import nest
 from staging.evaluation.metrics import MACRO_AUC
 from staging.evaluation.statistics import nogueira_stability
+from staging.models.bayesian_network import BayesianNetwork
 from staging.run.evaluated import Evaluated
 from staging.storage import write_csv, write_json, write_text
 from staging.tasks.conversion import CENSORED
@@ -57,7 +58,9 @@ def write_results(
         if other.prepared and arm.role != "size":
             write_csv(folder / "arms" / arm.name / "panels.csv", other.panels())
         gain = own.get("gain", {}).get("auc", {}).get("macro")
-        arms.append({"name": arm.name, "role": arm.role, "value": arm.value, "auc": own["auc"]["macro"], "gain": gain})
+        variables = arm.cohort.features.names.tolist() if arm.name in ("demographic", "technical") else []
+        about = {"name": arm.name, "role": arm.role, "value": arm.value, "variables": variables}
+        arms.append({**about, "auc": own["auc"]["macro"], "gain": gain})
     if shuffled := [result for result in results if result.arm.role == "permutation"]:
         metrics["permutation"] = permutation_test(main, shuffled)
     if main.prepared:
@@ -127,6 +130,8 @@ def _resplits(main: Evaluated) -> pd.DataFrame:
         if unit.prepared:
             row |= {f"after {step}": count for step, count in unit.prepared.survivors.items()}
             row |= {"panel": len(set(unit.prepared.transform.owners)), "penalty": unit.prepared.penalty}
+        if unit.classifier and isinstance(network := unit.classifier.predictor, BayesianNetwork):
+            row["after connecting"] = len(network.nodes) - 1
         record = unit.classifier.record if unit.classifier else {}
         if folds := record.get("oversampling"):
             for when in ("before", "after"):

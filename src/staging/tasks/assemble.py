@@ -29,7 +29,9 @@ TASKS = {"stage": stage, "conversion": conversion, "onset": onset, "tau": tau}
 
 def labelled_cohort(records: Records, settings: Settings) -> Cohort:
     """Apply the row filter and the task, and gather the features of those who remain."""
-    records = _filtered(records, settings.data.where)
+    filtered = _filtered(records, settings.data.where)
+    # The filter chooses people by their first visit. Hiding later visits from the task would change their outcome.
+    records = records if settings.task.name in ("conversion", "onset") else filtered
     roles = Roles.of(records.sheet, settings)
     samples = roles.describe(records.sheet, settings.data, records.origin.notes)
     outcome = TASKS[settings.task.name](records, samples["subject_id"], settings)
@@ -38,6 +40,7 @@ def labelled_cohort(records: Records, settings: Settings) -> Cohort:
     compared = [name for name in groups_in_use(settings) if name != "modality.markers" and groups.get(name)]
     unmeasured = {f"no value in the group {name}": records.sheet[groups[name]].isna().all(axis=1) for name in compared}
     left_out = first_reason(unmeasured).to_dict() | outcome.excluded.to_dict()
+    left_out |= {name: filtered.excluded[name] for name in records.sheet.index.difference(filtered.sheet.index)}
     samples = pd.concat([samples.iloc[:, :1], outcome.table, samples.iloc[:, 1:]], axis=1).drop(list(left_out))
     excluded = records.excluded | left_out
     try:

@@ -77,7 +77,11 @@ def _blood_draws(genes: Matrix, visits: Visits) -> pd.DataFrame:
     )
     rows = visits.diagnose(visits.locate(draws))
     year = pd.to_numeric(text["yearofcollection"], errors="coerce")
-    rows.loc[(rows["date"].dt.year - year).abs() > 1, "label"] = None  # the visit found is not that of the draw
+    # Without DXSUM, a continuing participant's visit is inferred, and the year of collection can show it wrong.
+    inferred = draws["visit"].str.fullmatch(r"v06|v\d1", na=False) & rows["label_source"].astype(str).str.startswith(
+        "ADNIMERGE"
+    )
+    rows.loc[inferred & ((rows["date"].dt.year - year).abs() > 1), "label"] = None
     return rows.assign(batch=text["affyplate"], RIN=text["rin"], phase=draws["phase"])
 
 

@@ -59,11 +59,15 @@ class Visits:
     def __init__(self, download: Download) -> None:
         self.merged = _read_merge(download.table("ADNIMERGE"))
         self._summary = _read_summary(download.table("DXSUM")) if download.has("DXSUM") else None
-        sources = [self._summary, self.merged.assign(source="ADNIMERGE")]
+        sources = [self._summary, self.merged.assign(source="ADNIMERGE", screening=False)]
         both = pd.concat(
-            [table[["rid", "code", "date", "diagnosis", "source"]] for table in sources if table is not None]
+            [
+                table[["rid", "code", "date", "diagnosis", "source", "screening"]]
+                for table in sources
+                if table is not None
+            ]
         )
-        both = both.dropna(subset="diagnosis")
+        both = both.dropna(subset="diagnosis").sort_values("screening", kind="stable").drop(columns="screening")
         both = both[~both.duplicated(["rid", "code"]) | ~both["code"].str.fullmatch(r"bl|m\d+", na=False)]
         merged_date = both[["rid", "code"]].merge(self.merged, how="left")["date"].to_numpy()
         both["date"] = pd.Series(merged_date, both.index).where(pd.notna(merged_date), both["date"].to_numpy())

@@ -144,7 +144,9 @@ def dates(column: pd.Series, name: str) -> pd.Series:
     text = text.mask(text.isin(("-1", "-4")))
     known = pd.Series(text.dropna().unique(), dtype=object)
     if known.str.fullmatch(r"[345]\d{4}").all():  # a spreadsheet's count of days
-        return pd.Timestamp("1899-12-30") + pd.to_timedelta(text.astype(float), unit="D")
+        # Whole days, because pandas can warn of overflow when it converts NaN.
+        days = pd.to_timedelta(text.astype(float).fillna(0).astype(int), unit="D")
+        return (pd.Timestamp("1899-12-30") + days).where(text.notna())
     unread = known
     for formats in (*((one,) for one in _DATE_FORMATS), *_DAY_OR_MONTH_FIRST):
         readings = [pd.to_datetime(known, format=one, errors="coerce") for one in formats]

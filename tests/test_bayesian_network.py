@@ -51,7 +51,7 @@ def test_missing_markers_are_summed_and_integrated_out_exactly():
     rows = replace(
         training(3000, 3, 2), x=np.column_stack([first, second, kind]), y=y, categories=np.array([-1, -1, 2])
     )
-    network, _ = fit_network(rows)
+    network = fit_network(rows).predictor
     assert len(network.nodes) == 4
 
     grid = np.linspace(-10, 10, 2001)

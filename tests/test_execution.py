@@ -161,7 +161,7 @@ def test_an_absent_gpu_is_an_error(train):
 def test_the_gpus_route_trains_all_splits_together_to_the_same_scores(train, genes, monkeypatch):
     """The route itself, with the CPU standing in for the device."""
     from staging.models import mlp
-    from staging.run.engine import Devices
+    from staging.run.devices import Devices
 
     expected, devices, trainer = train(*genes), [], mlp._trainer
     monkeypatch.setattr(Devices, "choose", lambda settings: Devices("gpu"))

@@ -114,9 +114,7 @@ def test_a_plate_effect_scores_chance_and_the_technical_baseline_exposes_it(trai
 
 
 def test_the_audit_catches_a_leak(train, monkeypatch):
-    monkeypatch.setattr(
-        "staging.run.engine.Engine._source", staticmethod(lambda arm, split: staging.splits.everyone(arm.cohort))
-    )
+    monkeypatch.setattr("staging.run.arms.Arm.prepared_on", lambda arm, split: staging.splits.everyone(arm.cohort))
     audit = {
         entry["rule"]: entry["met"] for entry in train(markers(), modality="clinical", model="lda").record["audit"]
     }

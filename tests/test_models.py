@@ -22,6 +22,7 @@ from staging.arrays import squared_distances
 from staging.explain.attributions import deep_shap, permutation_shap, shap_values, tree_shap
 from staging.models.fitting import fit_classifiers
 from staging.models.predictors import Linear
+from staging.models.training import Survival
 from staging.settings import Model
 
 MODELS = ["mlp", "logistic", "cart", "random_forest", "gradient_boosting", "svm", "lda", "som", "bayesian_network"]
@@ -94,7 +95,7 @@ def test_the_map_keeps_neighbours_together():
 def test_cox_matches_statsmodels():
     rows, rng = training(200, classes=2), np.random.default_rng(0)
     time, event = np.ceil(rng.exponential(np.exp(-rows.x[:, 0])) * 10), rng.random(200) < 0.7
-    hazard = fit(replace(rows, survival=(rows.x, time, event, 5.5)), "cox", params={"penalty": 0})
+    hazard = fit(replace(rows, survival=Survival(rows.x, time, event, rows.people, 5.5)), "cox", params={"penalty": 0})
     reference = PHReg(time, rows.x.astype(float), event, ties="breslow").fit()
     np.testing.assert_allclose(hazard.predictor.weights[:, 1], reference.params, atol=1e-5)
     times, cumulative, _ = reference.baseline_cumulative_hazard[0]

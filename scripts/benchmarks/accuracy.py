@@ -24,8 +24,9 @@ from staging.models.fitting import fit_classifiers
 from staging.models.structure import Data, learn_structure
 from staging.preprocess.transform import Preprocessor
 from staging.run.arms import Arm, study_arms
-from staging.run.stages import Unit, datamodule, fit_and_score
-from staging.run.workers import Workers
+from staging.run.results import Unit
+from staging.run.stages import datamodule, fit_and_score
+from staging.run.workers import Job, Workers
 from staging.selection.calibration import fit_temperature
 from staging.splits import Split
 
@@ -101,9 +102,9 @@ def accuracy(bench: Bench) -> None:
     """Macro AUC of ours, its ablations and the peers, on every set with 50 or more samples."""
     sets = _sets(bench, bench.resplits)
     arms = [arm_of(*words) for words in sets.values()]
-    jobs = [(_one_split, at, (words, split)) for at, words in enumerate(sets.values()) for split in arms[at].splits]
+    jobs = [Job(_one_split, at, (words, split)) for at, words in enumerate(sets.values()) for split in arms[at].splits]
     with Workers(arms) as workers:
-        found = pd.DataFrame([{"set": list(sets)[jobs[at][1]], **result} for at, result in workers.run(jobs)])
+        found = pd.DataFrame([{"set": list(sets)[jobs[at].position], **result} for at, result in workers.run(jobs)])
     by_set = found.groupby("set")
     table = (
         by_set.mean().assign(**{"our calibration slope": by_set["our calibration slope"].median()}).loc[list(sets)].T
@@ -131,7 +132,7 @@ def ensemble(bench: Bench) -> None:
     """Our ensemble against RealMLP on our own panels, each on one core."""
     arms = [arm_of(*words) for words in _sets(bench, 1).values()]
     with Workers(arms) as workers:
-        jobs = [(_on_one_panel, at, (split,)) for at, arm in enumerate(arms) for split in arm.splits]
+        jobs = [Job(_on_one_panel, at, (split,)) for at, arm in enumerate(arms) for split in arm.splits]
         means = pd.DataFrame([result for _, result in workers.run(jobs)]).mean()
     show([{**means, "times faster": means["RealMLP s"] / means["ours s"]}])
 

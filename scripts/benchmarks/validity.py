@@ -16,11 +16,12 @@ from staging.evaluation.intervals import interval_text
 from staging.evaluation.metrics import MACRO_AUC
 from staging.explain.association import Association
 from staging.explain.genes import UNSUPPORTED, categorise
+from staging.outputs.scores import permutation_test
 from staging.run.arms import Arm, study_arms
 from staging.run.evaluated import Evaluated
-from staging.run.outputs import permutation_test
-from staging.run.stages import Unit, fit_and_score
-from staging.run.workers import Workers
+from staging.run.results import Unit
+from staging.run.stages import fit_and_score
+from staging.run.workers import Job, Workers
 from staging.settings import Simulation
 from staging.sources.simulated.download import simulate
 
@@ -56,7 +57,7 @@ def _listed(_: Any, signal: Any, seed: int) -> dict[str, Any]:
 def lists(bench: Bench) -> None:
     """The association step at full size: 20 cohorts with planted genes, 100 of noise, and 100 with a plate effect."""
     jobs = [
-        (_listed, 0, (signal, seed))
+        Job(_listed, 0, (signal, seed))
         for signal, count in (("genes", 20), ("none", 100), ("plate", 100))
         for seed in range(count)
     ]
@@ -86,8 +87,10 @@ def _p_value(_: Any, seed: int) -> float:
 def noise(bench: Bench) -> None:
     """The default pipeline on 30 cohorts of pure noise, 60 by 320: interval coverage and permutation p values."""
     with Workers([None]) as workers:
-        intervals = pd.DataFrame([result for _, result in workers.run([(_interval, 0, (seed,)) for seed in range(30)])])
-        p = np.array([result for _, result in workers.run([(_p_value, 0, (seed,)) for seed in range(30)])])
+        intervals = pd.DataFrame(
+            [result for _, result in workers.run([Job(_interval, 0, (seed,)) for seed in range(30)])]
+        )
+        p = np.array([result for _, result in workers.run([Job(_p_value, 0, (seed,)) for seed in range(30)])])
     run = staging.open_run(bench.command("train", *simulated(signal="none"), "leakage_demo=true", "resplits=10").out)
     leaky = next(arm for arm in run.record["arms"] if arm["role"] == "leaky")
     show(

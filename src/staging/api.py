@@ -10,19 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from staging.cohort import Cohort
 from staging.config import from_options
 from staging.errors import InputError, some, suggest
 from staging.run.folder import Run, check_free, with_folder
 from staging.run.progress import Progress
-from staging.settings import Compare, Modality, Settings
+from staging.settings import Settings
 from staging.sources import read_records
 from staging.storage import check_empty, write_csv
-from staging.tasks import labelled_cohort, unlabelled_cohort
+from staging.tasks import labelled_cohort
 
 if TYPE_CHECKING:
     from staging.evaluation.checks import Inspection
 
 log = logging.getLogger(__name__)
+
+_EXECUTION = ("out", "workers", "accelerator", "scheduler")
 
 
 def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
@@ -43,17 +46,16 @@ def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
     settings, progress = with_folder(from_options(options)), Progress()
     if table is not None:
         settings = settings.but(data=settings.data.but(kind="table"))
-    check_free(Path(settings.out or ""), settings)
+    check_free(settings)
     if settings.accelerator == "gpu":  # an absent one is worth knowing about before any wait
-        from staging.run.engine import Devices
+        from staging.run.devices import Devices
 
         Devices.choose(settings)
     with progress.step("Reading"):
         inspection = _inspected(settings, table, samples)
     with progress.step("Loading libraries"):
-        from staging.report.page import write_report
-        from staging.run.study import run_study
-    return run_study(inspection, settings, progress, write_report)
+        from staging.study import run_study
+    return run_study(inspection, settings, progress)
 
 
 def inspect(table: Any = None, samples: Any = None, **options: Any) -> "Inspection":
@@ -63,32 +65,14 @@ def inspect(table: Any = None, samples: Any = None, **options: Any) -> "Inspecti
 
 def predict(run: Run | str | Path, table: Any = None, samples: Any = None, **options: Any) -> pd.DataFrame:
     """Score new samples with a run's final model, or with a model folder. With `out`, also write a CSV file."""
-    from staging.files.names import find
+    from staging.reuse import prediction
     from staging.run.saved_model import SavedModel
 
     model, about = SavedModel.load(run.path if isinstance(run, Run) else run)
-    settings = from_options(_data_options(options, table, "predict"))
+    settings = _data_settings(options, table, "predict")
     if settings.out:
         check_empty(Path(settings.out))
-    markers = [name for name, feature in about["features"].items() if not feature["gene"]]
-    modality = Modality(
-        genes=len(markers) < len(model.features), clinical=bool(markers), default_markers=tuple(markers)
-    )
-    inherited = settings.data.batch == "auto" and about["batch_column"]
-    settings = settings.but(
-        modality=modality,
-        preprocess=settings.preprocess.but(remove=about["removed"]),
-        data=settings.data.but(batch=inherited or settings.data.batch),
-    )
-    records = read_records(settings, table, _sheet(samples), model.features)
-    if inherited and not find(records.sheet, inherited):
-        settings = settings.but(data=settings.data.but(batch="auto"))
-    cohort = unlabelled_cohort(records, settings, markers, model.categories)
-    scored = model.predict(cohort, simulated=about["simulated"] or cohort.origin.simulated)
-    for note in cohort.origin.notes:
-        log.info(note)
-    if cohort.excluded:
-        log.warning("Not scored: %s", some(f"{name} ({why})" for name, why in cohort.excluded.items()))
+    scored = prediction.predict(model, about, settings, table, _sheet(samples))
     if settings.out:
         write_csv(Path(settings.out), scored)
     return scored
@@ -115,39 +99,20 @@ def validate(
     training
         For a refit of a run that was trained on tables in memory, that table and its samples.
     """
-    for name, value, choices in (
-        ("mode", mode, ("frozen", "refit")),
-        ("harmonise", harmonise, ("auto", "always", "never")),
-    ):
-        if value not in choices:
-            raise InputError(f"Unknown choice {name}={value}. {suggest(value, choices)}")
-    trained, given, progress = (open_run(run), from_options(_data_options(options, table, "validate")), Progress())
+    _check_choice("mode", mode, ("frozen", "refit"))
+    _check_choice("harmonise", harmonise, ("auto", "always", "never"))
+    trained, given = open_run(run), _data_settings(options, table, "validate")
     if "external" in trained.record:
         raise InputError(f"{trained.path} is itself a validation. Name the run that was trained.")
-    own = trained.settings
-    extras = {
-        "permutations": 0,
-        "leakage_demo": False,
-        "panel_curves": False,
-        "learning_curve": False,
-        "compare": Compare(),
-    }
-    execution = {name: getattr(given, name) for name in ("out", "workers", "accelerator", "scheduler")}
-    settings = with_folder(own.but(data=given.data, task=own.task.but(horizons=()), **extras, **execution))
-    check_free(Path(settings.out or ""), settings)
+    execution = {name: getattr(given, name) for name in _EXECUTION}
+    settings = with_folder(trained.settings.without_extra_arms().but(data=given.data, **execution))
+    check_free(settings)
     inspection = _inspected(settings, table, samples)
-    cohort = None
-    if mode == "refit":
-        if not training and not trained.record["checksums"]:
-            raise InputError("The run was trained on tables in memory. Pass them as training=(table, samples).")
-        cohort = _inspected(own, *(training or (None, None))).cohort
-        if not trained.record["data"].endswith(cohort.fingerprint):
-            raise InputError(f"The training data of {trained.path} has changed since that run.")
+    cohort = _training_cohort(trained, training) if mode == "refit" else None
 
-    from staging.report.page import write_report
-    from staging.run import external
+    from staging.reuse import validation
 
-    return external.validate(trained, inspection, settings, cohort, harmonise, progress, write_report)
+    return validation.validate(trained, inspection, settings, cohort, harmonise)
 
 
 def open_run(run: Run | str | Path) -> Run:
@@ -157,14 +122,14 @@ def open_run(run: Run | str | Path) -> Run:
 
 def explain_sample(run: Run | str | Path, sample: str, label: str | None = None) -> dict[str, Any]:
     """SHAP and LIME contributions of one sample of a finished run, toward `label` or the predicted class."""
-    from staging.run import inquiry
+    from staging.reuse import inquiry
 
     return inquiry.explain_sample(open_run(run), str(sample), label)
 
 
 def compare(first: Run | str | Path, second: Run | str | Path) -> pd.DataFrame:
     """Corrected paired differences, first minus second, between two runs on the same splits."""
-    from staging.run.inquiry import compare_runs
+    from staging.reuse.inquiry import compare_runs
 
     return compare_runs(open_run(first), open_run(second))
 
@@ -183,9 +148,24 @@ def share(run: Run | str | Path, out: str | Path) -> Path:
     return export_aggregates(open_run(run), Path(out).expanduser())
 
 
-def _data_options(options: dict[str, Any], table: Any, command: str) -> dict[str, Any]:
+def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"Unknown choice {name}={value}. {suggest(value, choices)}")
+
+
+def _training_cohort(trained: Run, in_memory: tuple[Any, Any] | None) -> Cohort:
+    """Read again what a run was trained on."""
+    if not in_memory and not trained.record["checksums"]:
+        raise InputError("The run was trained on tables in memory. Pass them as training=(table, samples).")
+    cohort = _inspected(trained.settings, *(in_memory or (None, None))).cohort
+    if not trained.record["data"].endswith(cohort.fingerprint):
+        raise InputError(f"The training data of {trained.path} has changed since that run.")
+    return cohort
+
+
+def _data_settings(options: dict[str, Any], table: Any, command: str) -> Settings:
     """Refuse options that the stored run already decides."""
-    allowed = ("data", "out", "workers", "accelerator", "scheduler", "config_dir")
+    allowed = ("data", "config_dir", *_EXECUTION)
     if other := [name for name in options if name.replace("__", ".").partition(".")[0] not in allowed]:
         raise InputError(
             f"Unknown option for {command}: {some(other)}. It takes run, out and the data options; the rest "
@@ -193,7 +173,7 @@ def _data_options(options: dict[str, Any], table: Any, command: str) -> dict[str
         )
     if table is None and "data" not in options:
         raise InputError(f"Say which samples to {command}, as in data=table data.path=new.csv.")
-    return options
+    return from_options(options)
 
 
 def _sheet(samples: Any) -> pd.DataFrame | None:
@@ -210,17 +190,11 @@ def _inspected(settings: Settings, table: Any, samples: Any) -> "Inspection":
     from staging.evaluation import checks
 
     inspection = checks.inspect(cohort, settings)
-    counts = ", ".join(
-        f"{count:,} {name}" for name, count in cohort.samples["label"].value_counts()[list(cohort.classes)].items()
-    )
+    counts = cohort.samples["label"].value_counts()
+    classes = ", ".join(f"{counts[name]:,} {name}" for name in cohort.classes)
     left_out = len(cohort.excluded) + len(cohort.y) - len(cohort.labelled)
-    log.info(
-        "%s: %s; %s features; %s samples excluded or censored",
-        cohort.origin.name,
-        counts,
-        f"{len(cohort.features.names):,}",
-        f"{left_out:,}",
-    )
+    sizes = f"{len(cohort.features.names):,} features; {left_out:,} samples excluded or censored"
+    log.info("%s: %s; %s", cohort.origin.name, classes, sizes)
     for note in cohort.origin.notes:
         log.info(note)
     for finding in inspection.findings:

@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import logging
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -41,21 +42,16 @@ Common options
   --config-dir DIR   Also look for config files, such as your own experiment, in DIR
   --multirun         Sweep over comma-separated values, as in seed=0,1,2
 """
+_RESUMES = "The same command with the same out= resumes."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     if not words or {"-h", "--help"} & set(words) or words == ["help"]:
-        print(
-            HELP.format(
-                choices="\n".join(f"  {group + '=':12}{' '.join(config.choices(group))}" for group in config.GROUPS)
-            )
-        )
+        choices = (f"  {group + '=':12}{' '.join(config.choices(group))}" for group in config.GROUPS)
+        print(HELP.format(choices="\n".join(choices)))
         return 0
-    words = (
-        "\0".join(words).replace("--config-dir\0", "config_dir=").replace("--config-dir=", "config_dir=").split("\0")
-    )
     # Collecting among the libraries' million long-lived objects costs seconds at import and again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
@@ -65,18 +61,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if words[0] not in _COMMANDS:
             raise InputError(f"Unknown command '{words[0]}'. {suggest(words[0], _COMMANDS)}")
-        _COMMANDS[words[0]](words[1:])
+        _COMMANDS[words[0]](_config_dir_as_option(words[1:]))
     except InputError as error:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
-        return _fail("Interrupted. The same command with the same out= resumes.", 130)
+        return _fail(f"Interrupted. {_RESUMES}", 130)
     except MemoryError:
-        return _fail(
-            "Out of memory. Use fewer workers or a larger machine; the same command with the same out= resumes.", 1
-        )
+        return _fail(f"Out of memory. Use fewer workers or a larger machine. {_RESUMES}", 1)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        return _fail(f"{error}." + " Free some disk space; the same command with the same out= resumes." * full, 1)
+        return _fail(f"{error}. Free some disk space. {_RESUMES}" if full else f"{error}.", 1)
     finally:
         logger.removeHandler(handler)
     return 0
@@ -85,6 +79,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _fail(message: str, status: int) -> int:
     print(f"Error: {message}", file=sys.stderr)
     return status
+
+
+def _config_dir_as_option(words: list[str]) -> list[str]:
+    """Turn Hydra's `--config-dir DIR` and `--config-dir=DIR` into an ordinary option."""
+    if "--config-dir" in words[:-1]:
+        at = words.index("--config-dir")
+        words[at : at + 2] = [f"config_dir={words[at + 1]}"]
+    return [re.sub("^--config-dir=", "config_dir=", word) for word in words]
 
 
 def _flag(words: list[str], *names: str) -> bool:
@@ -159,11 +161,11 @@ def _explain(words: list[str]) -> None:
 
 def _compare(words: list[str]) -> None:
     options = _take(words, "run", "other")
-    from staging.report.terminal import print_table
+    from staging.report.terminal import marked, print_table
 
-    simulated = " (simulated data)" * staging.open_run(options["run"]).record["simulated"]
+    first, second = staging.open_run(options["run"]), staging.open_run(options["other"])
     print_table(
-        staging.compare(options["run"], options["other"]), f"{options['run']} against {options['other']}{simulated}"
+        staging.compare(first, second), marked(f"{first.path} against {second.path}", first.record["simulated"])
     )
 
 

@@ -12,6 +12,7 @@ import staging.models.mlp  # noqa: F401  (so that torch is loaded before its thr
 from staging.arrays import Array
 from staging.models.fitting import fit_classifiers
 from staging.models.training import Training
+from staging.preprocess.transform import MOST_DISCRETE_VALUES
 from staging.run.workers import single_threaded
 from staging.selection.panel import Panel, choose_panel, inner_folds
 from staging.settings import Model, Selection
@@ -38,6 +39,10 @@ class _Supervised(BaseEstimator):
             return x, codes, people, choose_panel(x - x.mean(axis=0), codes, fold, settings, self._seed)
 
     @property
+    def _options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.get_params().items() if name != "random_state"}
+
+    @property
     def _seed(self) -> int:
         return int(self.random_state or 0)
 
@@ -45,8 +50,7 @@ class _Supervised(BaseEstimator):
 class _Selector(SelectorMixin, _Supervised):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Choose features from these rows alone. Rows with one value of `groups` stay in one inner fold."""
-        settings = {name: value for name, value in self.get_params().items() if name != "random_state"}
-        self.panel_ = self._panel(X, y, groups, Selection.model_validate(settings | self._fixed()))[3]
+        self.panel_ = self._panel(X, y, groups, Selection.model_validate(self._options | self._fixed()))[3]
         return self
 
     def _fixed(self) -> dict[str, Any]:
@@ -133,13 +137,11 @@ class EnsembleClassifier(ClassifierMixin, _Supervised):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Train on these rows. Rows with one value of `groups` are never on both sides of early stopping."""
         x, codes, people, panel = self._panel(X, y, groups, Selection(method="none"))
-        settings = Model.model_validate(
-            {name: value for name, value in self.get_params().items() if name != "random_state"}
-        )
-        categories = np.array([at if len(np.unique(column)) <= 3 else -1 for at, column in enumerate(x.T)])
+        discrete = [len(np.unique(column)) <= MOST_DISCRETE_VALUES for column in x.T]
+        categories = np.where(discrete, np.arange(x.shape[1]), -1)
         training = Training(x, codes, people, np.ones(len(x)), categories, self._seed, panel.penalty)
         with single_threaded():
-            self.classifier_ = fit_classifiers([training], settings)[0]
+            self.classifier_ = fit_classifiers([training], Model.model_validate(self._options))[0]
         return self
 
     def predict_proba(self, X: Any) -> Array:

@@ -260,6 +260,11 @@ class Settings(Section):
         params = self.compare.params.get(name, {}) | (self.model.params if own else {})
         return self.model.but(name=name, params=params, search=self.model.search if own else bool(self.model.search))
 
+    def without_extra_arms(self) -> Self:
+        """The main arm and its baselines alone."""
+        curves = dict.fromkeys(("leakage_demo", "panel_curves", "learning_curve"), False)
+        return self.but(permutations=0, compare=Compare(), task=self.task.but(horizons=()), **curves)
+
     def science(self) -> dict[str, Any]:
         """The options that can change a result, which leaves out where and how the work runs."""
         return self.model_dump(mode="json", exclude={"out", "workers", "accelerator", "scheduler", "logger"})

@@ -22,6 +22,11 @@ class Split:
     test: Array
 
     @property
+    def final(self) -> bool:
+        """Whether this is the split of the final model."""
+        return self.name == "final"
+
+    @property
     def fold(self) -> int:
         """Its number within its repeat."""
         return int(self.name.partition("-")[2] or 0)
@@ -76,12 +81,10 @@ def hold_out(y: Array, people: Array, size: float, seed: int, repeat: int) -> Ar
     taken = np.floor(share * counts).astype(int)
     taken[np.argsort(taken - share * counts, kind="stable")[: total - taken.sum()]] += 1
     sizes = iter(np.maximum(np.minimum(taken, counts - _LEAST_TRAINING_PEOPLE), 1))
-    chosen = [
-        generator(seed, "split", repeat, stratum).permutation(members)[
-            : next(sizes) if stratum >= 0 else round(share * len(members))
-        ]
-        for stratum, members in strata.items()
-    ]
+    chosen = []
+    for stratum, members in strata.items():
+        count = next(sizes) if stratum >= 0 else round(share * len(members))  # the censored have no class
+        chosen.append(generator(seed, "split", repeat, stratum).permutation(members)[:count])
     return np.isin(people, np.concatenate(chosen))
 
 

@@ -62,6 +62,11 @@ def digest(*parts: Any) -> str:
     return state.hexdigest()[:16]
 
 
+def text_digest(paths: Iterable[Path]) -> str:
+    """A fingerprint of some text files, wherever they lie."""
+    return digest(sorted({path.read_text(encoding="utf-8") for path in paths}))
+
+
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text."""
     with replacing(path) as partial:

@@ -107,6 +107,16 @@ class Features:
         return int(self.table["gene"].sum())
 
     @cached_property
+    def genes(self) -> list[str]:
+        """The names of the expression columns."""
+        return list(self.names[: self.gene_count])
+
+    @cached_property
+    def markers(self) -> list[str]:
+        """The names of the other columns."""
+        return list(self.names[self.gene_count :])
+
+    @cached_property
     def fingerprint(self) -> str:
         """Changes with any value or name."""
         return digest(self.values, self.names.tolist(), self.gene_count, self.levels, self.reductions, self.also_raw)
@@ -190,3 +200,7 @@ class Cohort:
     def with_features(self, features: Features) -> "Cohort":
         """The same people with other features."""
         return replace(self, features=features)
+
+    def only(self, names: Collection[str]) -> "Cohort":
+        """The same people with some of the features."""
+        return self.with_features(self.features.only(names))

@@ -1,6 +1,6 @@
 """The design rules of Ansart et al. 2021, checked against what a run did."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,58 +15,53 @@ from staging.settings import Task
 
 _LEAST_IN_SUBGROUP = 5
 
+# Each rule, whether it is met, and the evidence.
+_Rules = Iterator[tuple[str, object, str]]
+
 
 def audit(
     cohort: Cohort, task: Task, scores: Scores, constant: Scores, shared: Sequence[Sequence[int]]
 ) -> list[dict[str, Any]]:
     """One entry for each rule. `shared` counts the held-out people that each split's model and selection saw."""
-    entries = []
+    rules = [*_separation(shared), *_horizon(cohort, task), *_skill(cohort, task, scores, constant), *_size(cohort)]
+    return [{"rule": rule, "met": bool(met), "detail": detail} for rule, met, detail in rules]
 
-    def rule(name: str, met: object, detail: str) -> None:
-        entries.append({"rule": name, "met": bool(met), "detail": detail})
 
+def _separation(shared: Sequence[Sequence[int]]) -> _Rules:
     trained, prepared = np.sum(shared, axis=0)
-    rule(
-        "Independent test rows",
-        not trained,
-        f"Over {len(shared)} splits, {trained} held-out people were among those trained on.",
-    )
-    rule(
-        "Selection, embedding and tuning on training rows only",
-        not prepared + trained,
-        f"{prepared} held-out people were among those that imputation, scaling, components and selection learnt from.",
-    )
+    detail = f"Over {len(shared)} splits, {trained} held-out people were among those trained on."
+    yield "Independent test rows", not trained, detail
+    detail = f"Imputation, scaling, components and selection learnt from {prepared} held-out people."
+    yield "Selection, embedding and tuning on training rows only", not prepared + trained, detail
+
+
+def _horizon(cohort: Cohort, task: Task) -> _Rules:
+    if "time" in cohort.samples:
+        late = int((cohort.samples["time"][cohort.y == 1] > task.horizon_years).sum())
+        early = int((cohort.samples["free"][cohort.y == 0] < task.horizon_years).sum())
+        detail = f"{late} converters converted after it, and {early} stable people left before it."
+        yield "A fixed horizon", not late + early, detail
     if task.name in ("conversion", "onset"):
-        if "time" in cohort.samples:
-            late = int((cohort.samples["time"][cohort.y == 1] > task.horizon_years).sum())
-            early = int((cohort.samples["free"][cohort.y == 0] < task.horizon_years).sum())
-            rule(
-                "A fixed horizon",
-                not late + early,
-                f"{late} converters converted after it, and {early} stable people left before it.",
-            )
-        rule("A horizon of 3 years or more", task.horizon_years >= 3, f"It is {task.horizon_years:g} years.")
+        yield "A horizon of 3 years or more", task.horizon_years >= 3, f"It is {task.horizon_years:g} years."
+
+
+def _skill(cohort: Cohort, task: Task, scores: Scores, constant: Scores) -> _Rules:
     gain = scores.gain(constant, ("accuracy",))
-    everyone = "everyone stays stable" if task.name == "conversion" else "the commonest class for everyone"
-    rule(
-        f"More accurate than predicting {'that ' if task.name == 'conversion' else ''}{everyone}",
-        gain["low"] > 0,
-        f"Accuracy differs by {interval_text(gain, '+')}.",
-    )
+    guess = "that everyone stays stable" if task.name == "conversion" else "the commonest class for everyone"
+    yield f"More accurate than predicting {guess}", gain["low"] > 0, f"Accuracy differs by {interval_text(gain, '+')}."
     balanced, chance = scores.estimate(("balanced_accuracy",)), 1 / len(cohort.classes)
-    rule(
-        "Balanced accuracy above chance",
-        balanced["low"] > chance,
-        f"It is {interval_text(balanced)}; chance is {chance:.2f}.",
-    )
+    detail = f"It is {interval_text(balanced)}; chance is {chance:.2f}."
+    yield "Balanced accuracy above chance", balanced["low"] > chance, detail
+
+
+def _size(cohort: Cohort) -> _Rules:
     rows = cohort.one_row_each
-    counts = np.bincount(cohort.y[rows])
-    rule("At least 30 people in each class", counts.min() >= 30, f"The smallest has {counts.min()}.")
-    rule("At least 300 people in all", len(rows) >= 300, f"There are {len(rows):,}.")
+    smallest = np.bincount(cohort.y[rows]).min()
+    yield "At least 30 people in each class", smallest >= 30, f"The smallest has {smallest}."
+    yield "At least 300 people in all", len(rows) >= 300, f"There are {len(rows):,}."
     for name in cohort.known("age", "sex"):
         test, p = differs_by_class(cohort.samples[name].iloc[rows], cohort.y[rows])
-        rule(f"Classes alike in {name}", not p < 0.05, f"p = {p:.2g} ({test}).")
-    return entries
+        yield f"Classes alike in {name}", not p < 0.05, f"p = {p:.2g} ({test})."
 
 
 def subgroup_scores(held: HeldOut, cohort: Cohort, weights: Array, seed: int) -> pd.DataFrame:

@@ -82,7 +82,7 @@ def _stop(names: list[str], problem: str) -> InputError:
 
 def _refuse_identifiers(cohort: Cohort) -> None:
     features, found = cohort.features, []
-    for name in features.names[features.gene_count :]:
+    for name in features.markers:
         column = features.column(name).dropna()
         distinct = column.nunique()
         if name in features.levels:
@@ -115,11 +115,8 @@ def _refuse_label_copies(cohort: Cohort) -> tuple[Array, Array]:
         # Among few rows, one of many real genes can part the classes this cleanly by luck.
         if len(rows) >= 30:
             copies += (chunk.start + np.flatnonzero((between > 0.998 * total) & (total > 1e-8))).tolist()
-    copies += [
-        at
-        for at in range(features.gene_count, len(features.names))
-        if _tells_label(features.values[rows, at], cohort.y[rows])
-    ]
+    markers = range(features.gene_count, len(features.names))
+    copies += [at for at in markers if _tells_label(features.values[rows, at], cohort.y[rows])]
     if copies:
         raise _stop(features.names[np.unique(copies)].tolist(), "is a copy of the label, or tells it exactly")
     return by_sample / len(features.names), by_feature

@@ -38,9 +38,8 @@ def grid_table(cells: Mapping[Cell, Scores], positive: str | None, costs: Mappin
     for cell, scores in cells.items():
         row: dict[str, object] = {"markers": cell.title, "model": cell.model, "selection": cell.selection}
         for column, name in names.items():
-            row |= {
-                column if part == "mean" else f"{column}_{part}": value for part, value in scores.estimate(name).items()
-            }
+            found = scores.estimate(name)
+            row |= {column: found["mean"], f"{column}_low": found["low"], f"{column}_high": found["high"]}
         rows.append(row | ({"cost": sum(costs.get(group, 0) for group in cell.groups)} if costs else {}))
     return pd.DataFrame(rows)
 
@@ -51,16 +50,7 @@ def paired_tests(cells: Mapping[Cell, Scores], constant: Scores) -> pd.DataFrame
 
     def add(cell: Cell, added: str, to: str, before: Scores) -> None:
         gain = cells[cell].gain(before, MACRO_AUC)
-        rows.append(
-            {
-                "added": added,
-                "to": to,
-                "model": cell.model,
-                "selection": cell.selection,
-                "gain": gain.pop("mean"),
-                **gain,
-            }
-        )
+        rows.append((added, to, cell.model, cell.selection, *(gain[part] for part in ("mean", "low", "high", "p"))))
 
     for cell in cells:
         if len(cell.groups) == 1:

@@ -57,6 +57,6 @@ def predictive_values(sensitivity: float, specificity: float, prevalence: float)
     """The positive and negative predictive values at a prevalence."""
     found, missed = sensitivity * prevalence, (1 - sensitivity) * prevalence
     cleared, alarmed = specificity * (1 - prevalence), (1 - specificity) * (1 - prevalence)
-    return found / (found + alarmed) if found + alarmed else np.nan, cleared / (
-        cleared + missed
-    ) if cleared + missed else np.nan
+    positive = found / (found + alarmed) if found + alarmed else np.nan
+    negative = cleared / (cleared + missed) if cleared + missed else np.nan
+    return positive, negative

@@ -62,10 +62,8 @@ class Association:
             for name, test in tests.items():
                 found = test.fit(values, missing)
                 parts[name].append(pd.DataFrame({**_effect_size(found), "p": found["p"]}))
-        names = self.cohort.features.names[: self.cohort.features.gene_count]
-        table = pd.concat(
-            {name: pd.concat(found).set_axis(names) for name, found in parts.items()}, names=["class", "feature"]
-        )
+        by_class = {name: pd.concat(found).set_axis(self.cohort.features.genes) for name, found in parts.items()}
+        table = pd.concat(by_class, names=["class", "feature"])
         return table.assign(q=q_values(table["p"].to_numpy())).reset_index()
 
     def cell_scores(self, sets: dict[str, list[str]]) -> pd.DataFrame | None:
@@ -104,18 +102,11 @@ class Association:
             pairs.append(
                 pd.DataFrame({"probe": at[probe], "other": chunk.start + other, "r": correlation[probe, other]})
             )
-        found = (
-            pd.concat(pairs)
-            .query(f"probe != other and r >= {_STAND_IN_CORRELATION}")
-            .sort_values("r", ascending=False, kind="stable")
-            .groupby("probe")
-            .head(_STAND_INS)
-        )
-        text = pd.Series(
-            [f"{features.names[other]} ({r:.2f})" for other, r in zip(found["other"], found["r"], strict=True)],
-            dtype=object,
-        )
-        return text.groupby(features.names[found["probe"]]).agg("; ".join)
+        found = pd.concat(pairs)
+        found = found[(found["probe"] != found["other"]) & (found["r"] >= _STAND_IN_CORRELATION)]
+        found = found.sort_values("r", ascending=False, kind="stable").groupby("probe").head(_STAND_INS)
+        text = [f"{features.names[other]} ({r:.2f})" for other, r in zip(found["other"], found["r"], strict=True)]
+        return pd.Series(text, dtype=object).groupby(features.names[found["probe"]]).agg("; ".join)
 
     def marker_relations(self, probes: Sequence[str]) -> pd.DataFrame:
         """Each probe against each clinical marker, adjusted for diagnosis too, with FDR control.
@@ -125,7 +116,7 @@ class Association:
         features, parts = self.cohort.features, []
         values = mean_filled(self.values(features.positions(probes))).astype(float)
         design = np.hstack([self.design, self._classes[:, 1:]])
-        for name in features.names[features.gene_count :]:
+        for name in features.markers:
             marker = features.column(name).iloc[self.rows].to_frame("marker")
             known = marker["marker"].notna().to_numpy()
             tested = Nuisance.fit(marker, ["marker"], least=1).design(marker[known])
@@ -133,17 +124,8 @@ class Association:
             if tested.size and (test := Regression(design[known], tested)).identified:
                 found = test.fit(values[known])
                 correlation = np.nan if name in features.levels else found["correlation"]
-                parts.append(
-                    pd.DataFrame(
-                        {
-                            "feature": probes,
-                            "marker": name,
-                            "people": known.sum(),
-                            "correlation": correlation,
-                            "p": found["p"],
-                        }
-                    )
-                )
+                about = {"feature": probes, "marker": name, "people": known.sum()}
+                parts.append(pd.DataFrame({**about, "correlation": correlation, "p": found["p"]}))
         table = pd.concat(parts) if parts else pd.DataFrame(columns=["feature", "marker", "people", "correlation", "p"])
         return table.assign(q=q_values(table["p"].to_numpy())).sort_values("p", kind="stable")
 

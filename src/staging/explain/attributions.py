@@ -50,9 +50,8 @@ def deep_shap(network: Network, x: Array, background: Array) -> Array:
             for slope, weight in zip(slopes[-2::-1], network.weights[-2:0:-1], strict=True):
                 multiplier = slope * (multiplier @ weight.transpose(0, 2, 1))
             gradient = multiplier.transpose(1, 0, 2).reshape(-1, members * width) @ first
-            values[rows, :, label] += np.einsum("rbi,rbi->ri", gradient.reshape(difference.shape), difference) / len(
-                background
-            )
+            parts = np.einsum("rbi,rbi->ri", gradient.reshape(difference.shape), difference)
+            values[rows, :, label] += parts / len(background)
     return values
 
 

@@ -113,12 +113,6 @@ def enrichment(
                 for pathway, members in sets.items()
             ]
     table = pd.DataFrame(rows, columns=["list", "pathway", "listed", "in_pathway", "overlap", "genes"])
-    p = hypergeom.sf(
-        *(
-            table["overlap"].to_numpy(int) - 1,
-            len(measured),
-            table["in_pathway"].to_numpy(int),
-            table["listed"].to_numpy(int),
-        )
-    )
+    overlap, in_pathway, drawn = (table[name].to_numpy(int) for name in ("overlap", "in_pathway", "listed"))
+    p = hypergeom.sf(overlap - 1, len(measured), in_pathway, drawn)
     return table.assign(p=p, q=q_values(p)).sort_values("p", kind="stable")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from staging.arrays import Array, correlations, generator
+from staging.arrays import Array, column_chunks, correlations, generator
 from staging.evaluation.metrics import brier_losses
 from staging.models.predictors import Classifier
 
@@ -25,10 +25,12 @@ def permutation_importance(
     before = brier_losses(y, classifier.probabilities(x)).mean()
     x, y = np.tile(x, (_PERMUTATIONS, 1)), np.tile(y, _PERMUTATIONS)
     others, names = donors[rng.integers(len(donors), size=len(x))], np.array(owners, dtype=object)
-    features = list(dict.fromkeys(owners))
-    swapped = np.concatenate([np.where(names == name, others, x) for name in features])
-    after = brier_losses(y, classifier.probabilities(swapped).reshape(len(features), len(x), -1)).mean(axis=1)
-    return dict(zip(features, (after - before).tolist(), strict=True))
+    features, after = list(dict.fromkeys(owners)), []
+    for chunk in column_chunks(x.size // 4, len(features), least=1):
+        swapped = np.concatenate([np.where(names == name, others, x) for name in features[chunk]])
+        probabilities = classifier.probabilities(swapped).reshape(len(features[chunk]), len(x), -1)
+        after += brier_losses(y, probabilities).mean(axis=1).tolist()
+    return {name: loss - float(before) for name, loss in zip(features, after, strict=True)}
 
 
 def partial_dependence(classifier: Classifier, x: Array, column: int, grid: Array) -> Array:

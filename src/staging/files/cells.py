@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from staging.arrays import Array
 from staging.errors import InputError
 
+DAYS_A_YEAR = 365.25
 MISSING = frozenset(("", ".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null"))
 # Where a number belongs these can only mean "missing"; in a text column they may be a category.
 _MISSING_NUMBER = MISSING | {"none", "missing", "\u2013", "\u2014"}

@@ -8,7 +8,7 @@ from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 
-from charset_normalizer import from_bytes
+import chardet
 from clevercsv import Detector
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -17,6 +17,7 @@ from staging.files.file import MAX_LINE_BYTES, File, check_cells, members
 from staging.files.names import plain
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _HEAD_LINES = 120
 _TOTALS = re.compile(r'(?i)"?(grand )?totals?:?"?[,;\t|]+"?[-\d.]')  # a spreadsheet's row of sums
 _BLOCK_BYTES = 4 * 2**20
@@ -125,40 +126,33 @@ class TextTable:
 
 def text_lines(file: File, encoding: str | None = None) -> Generator[str]:
     """Yield the decoded lines of a file."""
-    encoding = encoding or _survey(file)[1]
-    with file.open() as stream, io.TextIOWrapper(stream, encoding) as text:
+    with file.open() as stream, io.TextIOWrapper(stream, encoding or _survey(file)[1]) as text:
         try:
-            yield from (line.removeprefix("\ufeff") for line in text)
+            for line in text:
+                if "\0" in line:
+                    raise InputError(f"{file.name} holds NUL bytes, so it is not plain text. Save it as UTF-8 CSV.")
+                yield line.removeprefix("\ufeff")
         except UnicodeError:
             raise InputError(f"{file.name} mixes text encodings. Save it as UTF-8.") from None
 
 
 def _survey(file: File) -> tuple[int, str]:
-    """Count the lines and find the encoding in one pass, which also enforces the size limits."""
+    """Count the lines and name the encoding in one pass, which also enforces the size limits."""
     if not file.member:
         file.check_unpacked_size(file.path.stat().st_size)
-    size = line_feeds = returns = unbroken = 0
-    sample = b""
+    size, lines, unbroken, beyond_ascii = 0, 1, 0, b""
     with file.open() as stream:
         while block := stream.read(_BLOCK_BYTES):
-            if not size and block[:2] in (b"\xff\xfe", b"\xfe\xff"):
-                sample = block[:20_000]
-            elif not size and b"\0" in block:
-                raise InputError(f"{file.name} holds NUL bytes, so it is not plain text. Save it as UTF-8 CSV.")
-            elif len(sample) < 20_000 and not block.isascii():
-                words = re.findall(rb"[A-Za-z]{0,12}[\x80-\xff][A-Za-z\x80-\xff]* ?", block[4:-4] if size else block)
-                sample += b" ".join(words[:2000])
             file.check_unpacked_size(size := size + len(block))
-            ends = block.count(b"\n")
-            line_feeds += ends
-            returns += 0 if ends else block.count(b"\r")
-            unbroken = 0 if ends or b"\r" in block else unbroken + len(block)
+            ends = block.count(b"\n") or block.count(b"\r")
+            lines, unbroken = lines + ends, 0 if ends else unbroken + len(block)
             if unbroken > MAX_LINE_BYTES:
                 raise InputError(f"{file.name} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB.")
-    best = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if best is None:
+            beyond_ascii = beyond_ascii or (b"" if block.isascii() else block)
+    encoding = chardet.detect(beyond_ascii, max_bytes=_BLOCK_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
         raise InputError(f"{file.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
-    return line_feeds + returns + 1, best.encoding
+    return lines, encoding
 
 
 def _delimiter(head: list[str]) -> str:

@@ -11,7 +11,7 @@ from staging.arrays import Array, generator, squared_distances
 from staging.errors import InputError
 from staging.models.predictors import Predictor
 from staging.models.structure import RIDGE, Data, combination, learn_structure, undirected_arcs
-from staging.models.training import Training
+from staging.models.training import Fitted, Training
 from staging.storage import storable
 
 MAX_MARKERS = 1000
@@ -56,15 +56,20 @@ class BayesianNetwork(Predictor):
 
     nodes: list[Node]
 
+    @property
+    def columns(self) -> list[int]:
+        """The inputs that it reads."""
+        return sorted(column for node in self.nodes for column in node.columns)
+
     def output(self, x: Array) -> Array:
         """The log posterior of each class. Missing markers are summed or integrated out."""
         values = _node_values(x, [(node.columns, node.patterns) for node in self.nodes])
         missing = np.isnan(values)
         joint = np.empty((len(x), self.nodes[0].states))
-        complete = not missing[:, 1:].any()
-        patterns, which = (
-            (missing[:1], np.zeros(len(x))) if complete else np.unique(missing, axis=0, return_inverse=True)
-        )
+        if missing[:, 1:].any():
+            patterns, which = np.unique(missing, axis=0, return_inverse=True)
+        else:
+            patterns, which = missing[:1], np.zeros(len(x), dtype=int)
         for number, absent in enumerate(patterns):
             joint[which == number] = self._log_joint(values[which == number], absent)
         return joint - logsumexp(joint, axis=1, keepdims=True)
@@ -109,38 +114,23 @@ class BayesianNetwork(Predictor):
         return total
 
 
-def fit_network(training: Training, alpha: float = 0.05) -> tuple[BayesianNetwork, None]:
+def fit_network(training: Training, alpha: float = 0.05) -> Fitted:
     """Learn the structure and its parameters from real rows. Markers that fail to connect are dropped."""
     readers, values, states = _variables(training)
     parents = learn_structure(Data(values, states), alpha)
-    connected = {0}
-    while (
-        more := {n for child, found in enumerate(parents) if connected & {child, *found} for n in (child, *found)}
-        - connected
-    ):
-        connected |= more
-    position = {node: at for at, node in enumerate(sorted(connected))}
+    position = {node: at for at, node in enumerate(_connected(parents))}
     nodes = []
     for node in position:
         discrete, continuous = ([p for p in parents[node] if bool(states[p]) == kind] for kind in (True, False))
         sizes = [states[parent] for parent in discrete]
         group = combination(values[:, discrete], sizes)
-        table = [
-            _parameters(values, group == number, node, continuous, states[node])
-            for number in range(int(np.prod(sizes)))
-        ]
+        groups = (group == number for number in range(int(np.prod(sizes))))
+        table = np.array([_parameters(values, rows, node, continuous, states[node]) for rows in groups])
         columns, patterns = readers[node]
-        nodes.append(
-            Node(
-                columns,
-                states[node],
-                patterns,
-                [position[p] for p in discrete],
-                [position[p] for p in continuous],
-                np.array(table),
-            )
-        )
-    return BayesianNetwork(nodes), None
+        discrete, continuous = ([position[parent] for parent in kind] for kind in (discrete, continuous))
+        nodes.append(Node(columns, states[node], patterns, discrete, continuous, table))
+    network = BayesianNetwork(nodes)
+    return Fitted(network, record={"connected": network.columns})
 
 
 def resampled_arcs(training: Training, number: int, alpha: float = 0.05) -> set[tuple[int, int]]:
@@ -150,10 +140,8 @@ def resampled_arcs(training: Training, number: int, alpha: float = 0.05) -> set[
     """
     readers, values, states = _variables(training)
     people = np.unique(training.people, return_inverse=True)[1]
-    drawn = np.bincount(
-        generator(training.seed, "arcs", number).integers(people.max() + 1, size=people.max() + 1),
-        minlength=people.max() + 1,
-    )
+    count = people.max() + 1
+    drawn = np.bincount(generator(training.seed, "arcs", number).integers(count, size=count), minlength=count)
     parents = learn_structure(Data(np.repeat(values, drawn[people], axis=0), states), alpha)
     return named_arcs(parents, [columns for columns, _ in readers])
 
@@ -163,6 +151,14 @@ def named_arcs(parents: list[list[int]], columns: list[list[int]]) -> set[tuple[
     name = [found[0] if found else -1 for found in columns]
     arcs = {(parent, child) for child, found in enumerate(parents) for parent in found}
     return {(name[a], name[b]) for a, b in arcs | {(b, a) for a, b in undirected_arcs(parents)}}
+
+
+def _connected(parents: list[list[int]]) -> list[int]:
+    """The nodes with a path to the outcome, along arcs in either direction."""
+    families, reached = [{child, *found} for child, found in enumerate(parents)], {0}
+    while more := {node for family in families if family & reached for node in family} - reached:
+        reached |= more
+    return sorted(reached)
 
 
 def _variables(training: Training) -> tuple[list[tuple[list[int], Array | None]], Array, list[int]]:
@@ -180,11 +176,8 @@ def _variables(training: Training) -> tuple[list[tuple[list[int], Array | None]]
         readers.append((columns, np.unique(x[:, columns].round(4), axis=0)))
     values = _node_values(x, readers)
     values[:, 0] = training.y
-    return (
-        readers,
-        values,
-        [training.classes, *(0 if patterns is None else len(patterns) for _, patterns in readers[1:])],
-    )
+    states = [0 if patterns is None else len(patterns) for _, patterns in readers[1:]]
+    return readers, values, [training.classes, *states]
 
 
 def _node_values(x: Array, readers: list[tuple[list[int], Array | None]]) -> Array:

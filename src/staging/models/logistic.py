@@ -16,21 +16,16 @@ _ROWS_TO_CHOOSE_PENALTY = 1200
 _CELLS_BEYOND_CACHE = 50_000_000
 
 
-def fit_logistic(training: Training, C: float | str, **params: Any) -> tuple[Linear, None]:
+def fit_logistic(training: Training, C: float | str, **params: Any) -> Linear:
     """With `C="auto"`, the penalty with the lowest log loss over three inner folds."""
     x, y = training.x, training.y
     large = x.size > _CELLS_BEYOND_CACHE and not params
-    params = {
-        "max_iter": 300,
-        "tol": 1e-3 if x.shape[1] > 200 else 1e-4,
-        "warm_start": True,
-        "random_state": 0,
-        **params,
-    }
+    tolerance = 1e-3 if x.shape[1] > 200 else 1e-4
+    params = {"max_iter": 300, "tol": tolerance, "warm_start": True, "random_state": 0} | params
     strength = _best_strength(training, params) if C == "auto" else float(C)
     if large:
-        return _large_ridge(x, y, strength), None
-    return linear_of(LogisticRegression(C=strength, **params).fit(x, y)), None
+        return _large_ridge(x, y, strength)
+    return linear_of(LogisticRegression(C=strength, **params).fit(x, y))
 
 
 def _best_strength(training: Training, params: dict[str, Any]) -> float:

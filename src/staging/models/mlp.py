@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from staging.arrays import Array, derive_seed
 from staging.models.predictors import Network
-from staging.models.training import Training
+from staging.models.training import Fitted, Training
 from staging.preprocess.oversample import Fold, stopping_folds
 from staging.quiet import quiet_libraries
 from staging.settings import Model
@@ -49,16 +49,6 @@ class Schedule:
             return cls(steps, batch, settings.weight_decay, settings.weight_decay)
         decay = _DECAY_A_PENALTY * training.penalty
         return cls(steps, batch, decay, min(decay, _FREE_HIDDEN_DECAY) if training.sharpness is None else decay)
-
-
-@dataclass(frozen=True)
-class FittedEnsemble:
-    """One split's networks, with each row's logits from the members that never trained on it."""
-
-    network: Network
-    stopping_rows: Array
-    stopping_logits: Array
-    record: dict[str, Any]
 
 
 class EnsembleModule(lightning.LightningModule):
@@ -149,7 +139,7 @@ class EnsembleModule(lightning.LightningModule):
             optimizer.step()
         self._keep_best(epoch)
 
-    def ensembles(self) -> list[FittedEnsemble]:
+    def ensembles(self) -> list[Fitted]:
         """Each split's networks at their best epochs."""
         best, depth, count = ([value.cpu().numpy() for value in self._best], len(self.weights), self.settings.members)
         fitted = []
@@ -163,9 +153,8 @@ class EnsembleModule(lightning.LightningModule):
                 "epochs": (self.best_epoch[members] + 1).tolist(),
                 "oversampling": [fold.record for fold in folds],
             }
-            fitted.append(
-                FittedEnsemble(network, np.concatenate([f.stopping for f in folds]), np.concatenate(unseen), record)
-            )
+            rows = np.concatenate([fold.stopping for fold in folds])
+            fitted.append(Fitted(network, unseen=(rows, np.concatenate(unseen)), record=record))
         return fitted
 
     def _parameters_in_order(self) -> list[Tensor]:
@@ -210,13 +199,13 @@ def training_folds(training: Training, settings: Model) -> list[Fold]:
 
 def fit_ensembles(
     trainings: Sequence[Training], settings: Model, device: str = "cpu", logger: Any = False
-) -> list[FittedEnsemble]:
+) -> list[Fitted]:
     """Train one ensemble for each split, all those with the same schedule at once."""
     splits = [(training, training_folds(training, settings)) for training in trainings]
     together: dict[Schedule, list[int]] = {}
     for at, split in enumerate(splits):
         together.setdefault(Schedule.of(*split, settings), []).append(at)
-    fitted: dict[int, FittedEnsemble] = {}
+    fitted: dict[int, Fitted] = {}
     for schedule, group in together.items():
         module = EnsembleModule([splits[at] for at in group], schedule, settings)
         with quiet_libraries(), _interruptible():

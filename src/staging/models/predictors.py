@@ -91,10 +91,7 @@ class Forest(Predictor):
 
     def output(self, x: Array) -> Array:  # noqa: D102
         blocks = column_chunks(8 * len(self.roots), len(x), least=16)
-        return (
-            np.concatenate([self.value[self._leaves(x[rows])].sum(axis=0) for rows in blocks] or [self.value[:0]])
-            + self.bias
-        )
+        return np.concatenate([self.value[self._leaves(x[rows])].sum(axis=0) for rows in blocks]) + self.bias
 
     def spans(self) -> list[slice]:
         """The nodes of each tree."""
@@ -135,10 +132,8 @@ class Kernel(Predictor):
     gamma: float
 
     def output(self, x: Array) -> Array:  # noqa: D102
-        return (
-            np.exp(-self.gamma * squared_distances(x, self.support.astype(x.dtype))) @ self.weights.astype(x.dtype)
-            + self.bias
-        )
+        similarity = np.exp(-self.gamma * squared_distances(x, self.support.astype(x.dtype)))
+        return similarity @ self.weights.astype(x.dtype) + self.bias
 
 
 @storable
@@ -158,15 +153,7 @@ class Map(Predictor):
 @storable
 @dataclass(frozen=True)
 class Classifier:
-    """A predictor calibrated to the prevalence of its training rows.
-
-    Attributes
-    ----------
-    impurity
-        Each input's Gini importance, for tree models.
-    record
-        What the fit chose or fell back on.
-    """
+    """A predictor calibrated to the prevalence of its training rows. `impurity` and `record` are its fit's."""
 
     predictor: Predictor
     temperature: float

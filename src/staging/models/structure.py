@@ -43,12 +43,10 @@ class Data:
             return -np.inf
         if self.states[node]:
             group, count = self.groups(discrete)
-            counts = np.bincount(
-                group * self.states[node] + self.values[:, node].astype(int), minlength=count * self.states[node]
-            ).reshape(count, -1)
-            likelihood = (
-                counts * np.log(np.maximum(counts, 1) / np.maximum(counts.sum(axis=1, keepdims=True), 1))
-            ).sum()
+            cells = group * self.states[node] + self.values[:, node].astype(int)
+            counts = np.bincount(cells, minlength=count * self.states[node]).reshape(count, -1)
+            shares = np.maximum(counts, 1) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+            likelihood = (counts * np.log(shares)).sum()
             return float(likelihood - np.log(self.rows) / 2 * count * (self.states[node] - 1))
         columns = [*sorted(parents.difference(discrete)), node]
         sizes, scatter, count = self._scatter(discrete)
@@ -62,11 +60,8 @@ class Data:
         group, count = self.groups(parents)
         blocks = [self.values[group == number] for number in np.unique(group)]
         ridge = RIDGE * np.eye(len(self.states))
-        return (
-            np.array([len(block) for block in blocks]),
-            np.array([np.cov(block.T, bias=True) + ridge for block in blocks]),
-            count,
-        )
+        scatter = np.array([np.cov(block.T, bias=True) + ridge for block in blocks])
+        return np.array([len(block) for block in blocks]), scatter, count
 
 
 def combination(states: Array, sizes: Sequence[int]) -> Array:
@@ -195,10 +190,9 @@ def _with_restarts(data: Data, allowed: Array, start: list[frozenset[int]]) -> l
     best = _climb(data, allowed, start)
     if len(best) > _MOST_NODES_FOR_RESTARTS:
         return best
-    for node in top(
-        np.array([len(found) * (1 + sum(node in other for other in best)) for node, found in enumerate(best)]),
-        _RESTARTS,
-    ).tolist():
+    children = [sum(node in found for found in best) for node in range(len(best))]
+    busyness = np.array([len(found) * (1 + count) for found, count in zip(best, children, strict=True)])
+    for node in top(busyness, _RESTARTS).tolist():
         turned = frozenset(parent for parent in best[node] if allowed[node, parent] and not data.states[node])
         if not turned:
             continue

@@ -1,10 +1,28 @@
-"""What a model may learn from."""
+"""What a model may learn from, and what it gives back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from staging.arrays import Array
+from staging.models.predictors import Predictor
+
+
+@dataclass(frozen=True)
+class Survival:
+    """The inputs and follow-up of all training people, the censored included."""
+
+    x: Array
+    time: Array
+    event: Array
+    people: Array
+    horizon: float
+
+    def without(self, people: Array) -> "Survival":
+        """All but some people."""
+        kept = ~np.isin(self.people, people)
+        return Survival(self.x[kept], self.time[kept], self.event[kept], self.people[kept], self.horizon)
 
 
 @dataclass(frozen=True)
@@ -19,8 +37,6 @@ class Training:
         For each discrete input a number that those of one feature share; -1 for the others.
     penalty, sharpness
         From the selection's rehearsal.
-    survival
-        Inputs, times and events of all training people, the censored included, and the horizon.
     """
 
     x: Array
@@ -31,7 +47,7 @@ class Training:
     seed: int
     penalty: float = 0.3
     sharpness: float | None = None
-    survival: tuple[Array, Array, Array, float] | None = None
+    survival: Survival | None = None
 
     @property
     def classes(self) -> int:
@@ -45,4 +61,27 @@ class Training:
 
     def rows(self, at: Array) -> "Training":
         """Some of the rows, for an inner fold."""
-        return replace(self, x=self.x[at], y=self.y[at], people=self.people[at], weights=self.weights[at])
+        survival = self.survival.without(np.setdiff1d(self.people, self.people[at])) if self.survival else None
+        return replace(
+            self, x=self.x[at], y=self.y[at], people=self.people[at], weights=self.weights[at], survival=survival
+        )
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A predictor before calibration, with whatever else its fit found.
+
+    Attributes
+    ----------
+    impurity
+        Each input's Gini importance.
+    unseen
+        Some training rows, and their logits from fits that left them out.
+    record
+        What the fit chose or fell back on.
+    """
+
+    predictor: Predictor
+    impurity: Array | None = None
+    unseen: tuple[Array, Array] | None = None
+    record: dict[str, Any] = field(default_factory=dict)

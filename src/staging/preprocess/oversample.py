@@ -39,11 +39,8 @@ def stopping_folds(
         rows, labels, plain = x[fit], y[fit], list[int]()
         if oversample:
             rows, labels, plain = borderline_smote(rows, labels, discrete, derive_seed(seed, "smote", number))
-        record = {
-            "before": before.tolist(),
-            "after": np.bincount(labels, minlength=len(before)).tolist(),
-            "fallback": plain,
-        }
+        after = np.bincount(labels, minlength=len(before))
+        record = {"before": before.tolist(), "after": after.tolist(), "fallback": plain}
         made.append(Fold(rows, labels, stopping, record))
     return made
 
@@ -57,23 +54,26 @@ def borderline_smote(x: Array, y: Array, discrete: Array, seed: int) -> tuple[Ar
     counts = np.bincount(y)
     rows, labels, fallback = [x], [y], []
     for label in np.flatnonzero((counts > 0) & (counts < counts.max())):
-        real, wanted = x[y == label], counts.max() - counts[label]
-        made = np.repeat(real, wanted, axis=0) if len(real) == 1 else x[:0]
-        options = {
-            "sampling_strategy": {label: counts.max()},
-            "k_neighbors": min(_NEIGHBOURS, len(real) - 1),
-            "random_state": seed,
-        }
-        if not len(made):
-            made = BorderlineSMOTE(m_neighbors=min(_DANGER_NEIGHBOURS, len(x) - 1), **options).fit_resample(x, y)[0][
-                len(x) :
-            ]
-        if len(real) == 1 or not len(made):
+        real = x[y == label]
+        if len(real) == 1:
+            made, borderline = np.repeat(real, counts.max() - 1, axis=0), False
+        else:
+            made, borderline = _interpolated(x, y, int(label), seed)
+        if not borderline:
             fallback.append(int(label))
-        if not len(made):
-            made = SMOTE(**options).fit_resample(x, y)[0][len(x) :]
         if discrete.any():
             made[:, discrete] = real[squared_distances(made, real).argmin(axis=1)][:, discrete]
         rows.append(made)
         labels.append(np.full(len(made), label))
     return np.concatenate(rows), np.concatenate(labels), fallback
+
+
+def _interpolated(x: Array, y: Array, label: int, seed: int) -> tuple[Array, bool]:
+    """New rows of one class, and whether it had borderline rows to make them from."""
+    counts = np.bincount(y)
+    neighbours = min(_NEIGHBOURS, counts[label] - 1)
+    options = {"sampling_strategy": {label: counts.max()}, "k_neighbors": neighbours, "random_state": seed}
+    rows, _ = BorderlineSMOTE(m_neighbors=min(_DANGER_NEIGHBOURS, len(x) - 1), **options).fit_resample(x, y)
+    if len(rows) > len(x):
+        return rows[len(x) :], True
+    return SMOTE(**options).fit_resample(x, y)[0][len(x) :], False

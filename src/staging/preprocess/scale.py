@@ -40,8 +40,7 @@ class Scale:
             return cls()
         if kind == "intensity":
             return cls(kind, float(np.quantile(sample[sample > 0], 0.1)))
-        genes = features.names[:count].tolist()
-        return cls(kind, 2.0, float(np.median(_library_sizes(features, rows, genes))), genes)
+        return cls(kind, 2.0, float(np.median(_library_sizes(features, rows, features.genes))), features.genes)
 
     def row_factors(self, features: Features, rows: Array) -> Array | None:
         """What brings each row of counts to the usual depth."""
@@ -54,9 +53,8 @@ class Scale:
         if self.kind == "log":
             return values
         values = values if row_factors is None else values * row_factors
-        return np.arcsinh(values / np.float32(self.offset)) / np.float32(np.log(2)) + np.float32(
-            np.log2(self.offset / 2)
-        )
+        at_zero = np.float32(np.log2(self.offset / 2))
+        return np.arcsinh(values / np.float32(self.offset)) / np.float32(np.log(2)) + at_zero
 
 
 def _kind_of(sample: Array) -> str:

@@ -14,7 +14,8 @@ from staging.preprocess.scale import Scale
 from staging.settings import Settings
 from staging.storage import storable
 
-_MOST_DISCRETE_VALUES = 3
+MOST_DISCRETE_VALUES = 3
+_COLUMN_ARRAYS = ("is_gene", "effects", "fill", "shift", "spread", "deviation")
 
 
 @storable
@@ -84,19 +85,11 @@ class Transform:
         """The transform of some inputs, in the order given."""
         projection = None if self.projection is None else self.projection[:, inputs]
         used = inputs if projection is None else np.flatnonzero(projection.any(axis=1))
-        lists: dict[str, Any] = {name: [getattr(self, name)[at] for at in used] for name in ("features", "levels")}
-        lists |= {name: [getattr(self, name)[at] for at in inputs] for name in ("inputs", "owners")}
-        arrays = {
-            name: getattr(self, name)[..., used]
-            for name in ("is_gene", "effects", "fill", "shift", "spread", "deviation")
-        }
-        return replace(
-            self,
-            **lists,
-            **arrays,
-            discrete=self.discrete[inputs],
-            projection=None if projection is None else projection[used],
-        )
+        changes: dict[str, Any] = {name: getattr(self, name)[..., used] for name in _COLUMN_ARRAYS}
+        changes |= {name: [getattr(self, name)[at] for at in used] for name in ("features", "levels")}
+        changes |= {name: [getattr(self, name)[at] for at in inputs] for name in ("inputs", "owners")}
+        projection = None if projection is None else projection[used]
+        return replace(self, discrete=self.discrete[inputs], projection=projection, **changes)
 
     @property
     def numeric(self) -> Array:
@@ -149,7 +142,7 @@ class Preprocessor:
         discrete, fill = np.zeros(len(at), dtype=bool), np.zeros(len(at), dtype=np.float32)
         for column in np.flatnonzero(~is_gene):
             values, counts = np.unique(x[~np.isnan(x[:, column]), column], return_counts=True)
-            if 0 < len(values) <= _MOST_DISCRETE_VALUES:
+            if 0 < len(values) <= MOST_DISCRETE_VALUES:
                 discrete[column], fill[column] = True, values[counts.argmax()]
         effects, deviation, missing = self._remove_effects(x, is_gene | (~discrete & self._correct_markers))
         fill = np.where(discrete, fill - effects[0], 0)
@@ -234,10 +227,11 @@ def _with_components(transform: Transform, x: Array, features: Features) -> tupl
         blocks[-1][used] = axes.T * len(x) ** 0.5 / singular[: len(axes)]
         names += [f"{group}/PC{number + 1}" for number in range(len(axes))]
     projection = np.hstack(blocks)
-    return replace(
+    reduced = replace(
         transform,
         projection=projection,
         inputs=[transform.inputs[at] for at in direct] + names,
         owners=[transform.owners[at] for at in direct] + names,
         discrete=np.r_[transform.discrete[direct], np.zeros(len(names), dtype=bool)],
-    ), x @ projection
+    )
+    return reduced, x @ projection

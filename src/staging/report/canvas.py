@@ -2,12 +2,14 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any
 
 import matplotlib
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from staging.run.folder import Run
@@ -40,6 +42,11 @@ class Plot:
     individual: bool = False
 
 
+def plot(section: str, caption: str, individual: bool = False) -> Callable[[Callable[[Run], Figure | None]], Plot]:
+    """Make a drawing function a figure of the report, with the function's name as that of its files."""
+    return lambda draw: Plot(draw.__name__.lstrip("_"), section, caption, draw, individual)
+
+
 def panels(
     count: int = 1, width: float = 4.2, height: float = 3.4, columns: int = 3, **options: Any
 ) -> tuple[Figure, list[Any]]:
@@ -66,7 +73,20 @@ def feature_labels(run: Run, names: Iterable[str]) -> list[str]:
     return [label if len(label) <= 38 else label[:37] + "\u2026" for label in labels]
 
 
-def render(run: Run, plot: Plot) -> dict[str, bytes] | None:
+def label_rows(axis: Any, run: Run, features: Collection[str], size: int = 7) -> None:
+    """Name the rows of a chart after some features, the first at the top."""
+    axis.set_yticks(range(len(features)), feature_labels(run, features), fontsize=size)
+    axis.set_ylim(len(features) - 0.4, -0.6)
+
+
+def bars(axis: Any, run: Run, values: pd.Series, signed: bool = False, **options: Any) -> None:
+    """A bar for each feature in the index; `signed` ones are coloured by their direction."""
+    axis.barh(range(len(values)), values, color=np.where(signed & (values > 0), RED, BLUE), **options)
+    axis.locator_params(axis="x", nbins=5)
+    label_rows(axis, run, values.index)
+
+
+def render(plot: Plot, run: Run) -> dict[str, bytes] | None:
     """A figure as SVG and PNG."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Tight layout")

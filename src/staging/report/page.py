@@ -12,23 +12,14 @@ from staging.report import feature_plots, performance_plots, study_plots, summar
 from staging.report.canvas import render
 from staging.report.methods import methods_paragraph
 from staging.run.folder import Run
-from staging.run.workers import Workers
+from staging.run.workers import Job, Workers
 from staging.storage import check_empty, replacing, write_text
 
 _PLOTS = (*feature_plots.PLOTS, *performance_plots.PLOTS, *study_plots.PLOTS)
 _GENE_ROWS = 2000
 _GENE_COLUMNS = (
-    "feature",
-    "symbol",
-    "category",
-    "selection_frequency",
-    "mean_abs_shap",
-    "effect",
-    "effect_low",
-    "effect_high",
-    "q",
-    "q_cell_adjusted",
-    "reason",
+    *("feature", "symbol", "category", "selection_frequency", "mean_abs_shap"),
+    *("effect", "effect_low", "effect_high", "q", "q_cell_adjusted", "reason"),
 )
 # Only these leave with an export, so a new file is private until it is listed here.
 _AGGREGATE_FILES = (
@@ -44,25 +35,22 @@ def write_report(run: Run, folder: Path | None = None, aggregate: bool = False) 
     """Draw the figures and the page into the run's folder, or into another."""
     folder = folder or run.path
     plots = [plot for plot in _PLOTS if not (aggregate and plot.individual)]
-    with Workers([run], run.settings.workers, threads=False) as workers:
-        drawn = dict(workers.run([(render, 0, (plot,)) for plot in plots]))
+    with Workers(plots, run.settings.workers, threads=False) as workers:
+        drawn = dict(workers.run([Job(render, at, (run,)) for at in range(len(plots))]))
     figures: dict[str, list[dict[str, str]]] = {}
     for at, plot in enumerate(plots):
-        for kind, image in (drawn[at] or {}).items():
+        if not (images := drawn[at]):
+            continue
+        for kind, image in images.items():
             with replacing(folder / "figures" / f"{plot.name}.{kind}") as partial:
                 partial.write_bytes(image)
-        if drawn[at]:
-            figures.setdefault(plot.section, []).append(
-                {"name": plot.name, "caption": plot.caption, "svg": base64.b64encode(drawn[at]["svg"]).decode()}
-            )
-    environment = Environment(
-        loader=PackageLoader("staging.report", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
+        svg = base64.b64encode(images["svg"]).decode()
+        figures.setdefault(plot.section, []).append({"name": plot.name, "caption": plot.caption, "svg": svg})
+    loader = PackageLoader("staging.report", "")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["cell"] = summary.cell_text
-    write_text(
-        folder / "report.html",
-        environment.get_template("report.html").render(_contents(run, aggregate), figures=figures),
-    )
+    html = environment.get_template("report.html").render(_contents(run, aggregate), figures=figures)
+    write_text(folder / "report.html", html)
     return folder / "report.html"
 
 
@@ -77,14 +65,9 @@ def export_aggregates(run: Run, folder: Path) -> Path:
 
 
 def _contents(run: Run, aggregate: bool) -> dict[str, Any]:
-    ranked, done, excluded = run.table("genes/ranked"), run.table("resplits"), run.table("excluded")
-    steps = (
-        done[done["split"] != "final"].filter(regex=r"^after ").rename(columns=lambda name: name.removeprefix("after "))
-    )
-    # A reason can quote a sample's own label.
-    reasons = (
-        excluded["reason"].astype(object).str.replace(r" '.*'", "", regex=True) if aggregate else excluded["reason"]
-    )
+    ranked, reasons = run.table("genes/ranked"), run.table("excluded")["reason"].astype(object)
+    if aggregate:  # a reason can quote a sample's own label
+        reasons = reasons.str.replace(r" '.*'", "", regex=True)
     return {
         "run": run,
         "record": run.record,
@@ -98,9 +81,7 @@ def _contents(run: Run, aggregate: bool) -> dict[str, Any]:
         "grid": summary.grid_scores(run),
         "leaky": summary.arms(run, "leaky"),
         "excluded": reasons.value_counts().rename_axis("Excluded because").reset_index(name="Samples"),
-        "survivors": steps.agg(["median", "min", "max"]).T.rename_axis("Features left after").reset_index()
-        if steps.shape[1] > 1
-        else pd.DataFrame(),
+        "survivors": summary.survivors(run),
         "genes": ranked.head(_GENE_ROWS).filter(_GENE_COLUMNS).dropna(axis=1, how="all"),
         "gene_count": len(ranked),
         "methods": methods_paragraph(run),

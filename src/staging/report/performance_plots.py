@@ -1,6 +1,7 @@
 """Figures of how well the model predicts."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,41 +9,45 @@ from matplotlib.figure import Figure
 
 from staging.arrays import Array
 from staging.evaluation import curves
-from staging.report.canvas import BLUE, GREY, ORANGE, Plot, colours, panels
+from staging.report.canvas import BLUE, GREY, ORANGE, colours, panels, plot
 from staging.report.summary import arms
 from staging.run.folder import Run
 
 
-def _by_class(run: Run) -> Iterator[tuple[str, str, Array, Array, Array, Array]]:
-    """Name, colour, membership, probability, weight and resplit; of two classes, only the second."""
-    table, people = run.predictions.dropna(subset="label"), run.table("cohort").set_index("sample_id")
-    weights = people["weight"][table["sample_id"]].to_numpy() if "time" in people else np.ones(len(table))
-    for name, colour in list(colours(run.classes).items())[len(run.classes) == 2 :]:
+class _Class(NamedTuple):
+    """One class against the rest, with an entry for each held-out prediction."""
+
+    name: str
+    colour: str
+    member: Array
+    probability: Array
+    weights: Array
+
+
+def _classes(run: Run) -> Iterator[_Class]:
+    table = _labelled(run)
+    weights = run.weights[table["sample_id"]].to_numpy()
+    for name in run.positive_classes:
         if (member := (table["label"] == name).to_numpy(bool)).any():
-            yield name, colour, member, table[f"p_{name}"].to_numpy(), weights, table["resplit"].to_numpy()
+            yield _Class(name, colours(run.classes)[name], member, table[f"p_{name}"].to_numpy(), weights)
 
 
-def _roc_and_precision(run: Run) -> Figure:
+def _labelled(run: Run) -> pd.DataFrame:
+    return run.predictions.dropna(subset="label")
+
+
+@plot("performance", "Each class against the rest: the mean curve, the central 90% of resplits, and the area.")
+def _roc_pr(run: Run) -> Figure:
     figure, (roc, precision) = panels(2, height=3.9)
-    for name, colour, member, probability, weights, repeat in _by_class(run):
-        masks = (repeat == number for number in np.unique(repeat))
-        found = np.array(
-            [
-                curves.roc_and_precision(member[own], probability[own], weights[own])
-                for own in masks
-                if 0 < member[own].mean() < 1
-            ]
-        )
+    resplits = _labelled(run).groupby("resplit").indices.values()
+    for name, colour, member, probability, weights in _classes(run):
+        mixed = [rows for rows in resplits if 0 < member[rows].mean() < 1]
+        found = np.array([curves.roc_and_precision(member[rows], probability[rows], weights[rows]) for rows in mixed])
         for axis, values, metric in ((roc, found[:, 0], "auc"), (precision, found[:, 1], "pr_auc")):
-            axis.plot(
-                curves.GRID,
-                values.mean(axis=0),
-                color=colour,
-                label=f"{name} ({run.metrics[metric][name]['mean']:.2f})",
-            )
-            axis.fill_between(
-                curves.GRID, *np.quantile(values, (0.05, 0.95), axis=0), color=colour, alpha=0.15, linewidth=0
-            )
+            label = f"{name} ({run.metrics[metric][name]['mean']:.2f})"
+            low, high = np.quantile(values, (0.05, 0.95), axis=0)
+            axis.plot(curves.GRID, values.mean(axis=0), color=colour, label=label)
+            axis.fill_between(curves.GRID, low, high, color=colour, alpha=0.15, linewidth=0)
         precision.axhline(np.average(member, weights=weights), color=colour, linestyle=":", linewidth=1)
     roc.plot([0, 1], [0, 1], ":", color=GREY)
     roc.set(xlabel="1 - specificity", ylabel="Sensitivity", title="ROC", xlim=(0, 1), ylim=(0, 1.02))
@@ -52,59 +57,45 @@ def _roc_and_precision(run: Run) -> Figure:
     return figure
 
 
+@plot("performance", "Shares of each true class, and mean counts in a held-out set.")
 def _confusion(run: Run) -> Figure:
     counts = np.array([[cell["mean"] for cell in row.values()] for row in run.metrics["confusion"].values()])
-    shares, size = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9), min(2.4 + 0.5 * len(counts), 12))
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
+    size = min(2.4 + 0.5 * len(counts), 12)
     figure, (axis,) = panels(1, size + 0.4, size)
     axis.pcolormesh(*[np.arange(len(counts))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), share in np.ndenumerate(shares if len(counts) <= 12 else []):
-        axis.text(
-            column,
-            row,
-            f"{share:.0%}\n({counts[row, column]:.1f})",
-            ha="center",
-            va="center",
-            color="white" if share > 0.6 else "black",
-        )
+        text = f"{share:.0%}\n({counts[row, column]:.1f})"
+        axis.text(column, row, text, ha="center", va="center", color="white" if share > 0.6 else "black")
     axis.set_xticks(range(len(counts)), run.classes, rotation=0 if len("".join(run.classes)) < 30 else 60)
     axis.set_yticks(range(len(counts)), run.classes)
     axis.set(xlabel="Predicted", ylabel="True", ylim=(len(counts) - 0.5, -0.5))
     return figure
 
 
+@plot("performance", "A slope of 1 and an intercept of 0 are perfect; a lower slope is overconfidence.")
 def _calibration(run: Run) -> Figure:
     figure, (axis,) = panels(1, 4.6, 3.9)
-    for name, colour, member, probability, weights, _ in _by_class(run):
-        line = {
-            part: "n/a" if value is None else f"{value:z.2f}"
-            for part, value in run.metrics["calibration"][name].items()
-        }
-        bins = int(np.clip(run.predictions["sample_id"].nunique() // 25, 2, 10))
-        axis.plot(
-            *curves.reliability(member, probability, weights, bins),
-            "o-",
-            color=colour,
-            markersize=4,
-            label=f"{name}: slope {line['slope']}, intercept {line['intercept']}",
-        )
+    bins = int(np.clip(run.predictions["sample_id"].nunique() // 25, 2, 10))
+    for name, colour, member, probability, weights in _classes(run):
+        line = run.metrics["calibration"][name]
+        label = ", ".join(f"{part} {'n/a' if value is None else f'{value:z.2f}'}" for part, value in line.items())
+        points = curves.reliability(member, probability, weights, bins)
+        axis.plot(*points, "o-", color=colour, markersize=4, label=f"{name}: {label}")
     axis.plot([0, 1], [0, 1], ":", color=GREY)
     axis.set(xlabel="Predicted probability", ylabel="Observed share", xlim=(0, 1), ylim=(0, 1.02))
     axis.legend(loc="upper left")
     return figure
 
 
+@plot("performance", "The model is useful at thresholds where it lies above both other lines.")
 def _decision_curves(run: Run) -> Figure:
-    classes, thresholds = list(_by_class(run))[:9], np.linspace(0.02, 0.8, 40)
+    classes, thresholds = list(_classes(run))[:9], np.linspace(0.02, 0.8, 40)
     figure, axes = panels(len(classes), 3.1 if len(classes) > 1 else 4.4, 3.0)
-    for axis, (name, colour, member, probability, weights, _) in zip(axes, classes, strict=True):
+    for axis, (name, colour, member, probability, weights) in zip(axes, classes, strict=True):
         axis.plot(thresholds, curves.net_benefit(member, probability, weights, thresholds), color=colour, label="Model")
-        axis.plot(
-            thresholds,
-            curves.net_benefit(member, np.ones(len(member)), weights, thresholds),
-            "--",
-            color=GREY,
-            label="Act on all",
-        )
+        for_all = curves.net_benefit(member, np.ones(len(member)), weights, thresholds)
+        axis.plot(thresholds, for_all, "--", color=GREY, label="Act on all")
         axis.axhline(0, color="black", linewidth=0.8, label="Act on none")
         share = np.average(member, weights=weights)
         axis.set(xlabel="Threshold probability", ylabel="Net benefit", title=name, ylim=(-0.15 * share, 1.1 * share))
@@ -112,6 +103,7 @@ def _decision_curves(run: Run) -> Figure:
     return figure
 
 
+@plot("performance", "The whole pipeline on shuffled labels.")
 def _permutations(run: Run) -> Figure | None:
     if not (test := run.metrics.get("permutation")):
         return None
@@ -136,6 +128,7 @@ def _curve(run: Run, role: str, own: float, label: str) -> Figure | None:
     return figure
 
 
+@plot("features", "The panel cut to its most useful features, and random panels of its full size.")
 def _panel_size(run: Run) -> Figure | None:
     if not (random := arms(run, "random")):
         return None
@@ -147,41 +140,14 @@ def _panel_size(run: Run) -> Figure | None:
     return figure
 
 
+@plot("audit", "The whole pipeline on fewer training people.")
 def _learning_curve(run: Run) -> Figure | None:
     return _curve(run, "learning", run.table("resplits")["training_rows"].iloc[0], "Training samples")
 
 
+@plot("performance", "Each horizon has its own labelled people and splits.")
 def _horizons(run: Run) -> Figure | None:
     return _curve(run, "horizon", run.settings.task.horizon_years, "Horizon (years)")
 
 
-PLOTS = (
-    Plot(
-        "roc_pr",
-        "performance",
-        "Each class against the rest: the mean curve, the central 90% of resplits, and the area.",
-        _roc_and_precision,
-    ),
-    Plot("confusion", "performance", "Shares of each true class, and mean counts in a held-out set.", _confusion),
-    Plot(
-        "calibration",
-        "performance",
-        "A slope of 1 and an intercept of 0 are perfect; a lower slope is overconfidence.",
-        _calibration,
-    ),
-    Plot(
-        "decision_curves",
-        "performance",
-        "The model is useful at thresholds where it lies above both other lines.",
-        _decision_curves,
-    ),
-    Plot("permutations", "performance", "The whole pipeline on shuffled labels.", _permutations),
-    Plot("horizons", "performance", "Each horizon has its own labelled people and splits.", _horizons),
-    Plot(
-        "panel_size",
-        "features",
-        "The panel cut to its most useful features, and random panels of its full size.",
-        _panel_size,
-    ),
-    Plot("learning_curve", "audit", "The whole pipeline on fewer training people.", _learning_curve),
-)
+PLOTS = (_roc_pr, _confusion, _calibration, _decision_curves, _permutations, _horizons, _panel_size, _learning_curve)

@@ -5,13 +5,14 @@ from textwrap import fill
 import numpy as np
 from matplotlib.figure import Figure
 
-from staging.report.canvas import BLUE, GREY, ORANGE, RED, Plot, colours, feature_labels, panels
+from staging.report.canvas import BLUE, GREY, ORANGE, bars, colours, feature_labels, panels, plot
 from staging.run.folder import Run
 
 _MOST_NODES = 45
 
 
-def _grid(run: Run) -> Figure | None:
+@plot("comparison", "Every cell uses the same people and splits. Lines are 95% intervals.")
+def _comparison(run: Run) -> Figure | None:
     if (grid := run.table("comparison/grid")).empty:
         return None
     rows = grid["markers"] + (", selection " + grid["selection"] if grid["selection"].nunique() > 1 else "")
@@ -31,6 +32,7 @@ def _grid(run: Run) -> Figure | None:
     return figure
 
 
+@plot("comparison", "Held-out AUC against the summed cost of each set of markers.")
 def _cost(run: Run) -> Figure | None:
     if "cost" not in (grid := run.table("comparison/grid")):
         return None
@@ -47,6 +49,11 @@ def _cost(run: Run) -> Figure | None:
     return figure
 
 
+@plot(
+    "network",
+    "Numbers are the share of bootstrap refits that have the arc. An arc has no arrow where the data cannot "
+    f"decide its direction. At most the {_MOST_NODES} nodes nearest the outcome are drawn.",
+)
 def _network(run: Run) -> Figure | None:
     if (arcs := run.table("network/arcs")).empty:
         return None
@@ -65,59 +72,26 @@ def _network(run: Run) -> Figure | None:
         )
     for start, end, strength, directed in arcs.to_numpy():
         if start in place and end in place:
-            arrow = {
-                "arrowstyle": "-|>" if directed else "-",
-                "color": BLUE,
-                "linewidth": 0.4 + 2 * strength,
-                "alpha": 0.25 + 0.7 * strength,
-            }
-            axis.annotate(
-                "",
-                place[end],
-                place[start],
-                arrowprops=arrow | {"patchA": boxes[start].get_bbox_patch(), "patchB": boxes[end].get_bbox_patch()},
-                zorder=4,
-            )
-            axis.text(
-                *(place[start] + place[end]) / 2,
-                f"{strength:.2f}",
-                fontsize=6,
-                ha="center",
-                va="center",
-                zorder=5,
-                bbox={"color": "white", "pad": 0.3},
-            )
+            arrow = {"arrowstyle": "-|>" if directed else "-", "color": BLUE}
+            arrow |= {"linewidth": 0.4 + 2 * strength, "alpha": 0.25 + 0.7 * strength}
+            arrow |= {"patchA": boxes[start].get_bbox_patch(), "patchB": boxes[end].get_bbox_patch()}
+            axis.annotate("", place[end], place[start], arrowprops=arrow, zorder=4)
+            middle, backing = (place[start] + place[end]) / 2, {"color": "white", "pad": 0.3}
+            axis.text(*middle, f"{strength:.2f}", fontsize=6, ha="center", va="center", zorder=5, bbox=backing)
     low, high = np.min(list(place.values()), axis=0) - 0.12, np.max(list(place.values()), axis=0) + 0.12
     axis.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     axis.set_axis_off()
     return figure
 
 
+@plot("network", "There are no p values, because these markers define the groups.")
 def _risk_differences(run: Run) -> Figure | None:
     if (table := run.table("network/marker_differences").head(30)).empty:
         return None
-    values = table["standardised_difference"].fillna(0)
     figure, (axis,) = panels(1, 5.4, 1 + 0.18 * len(table))
-    axis.barh(range(len(table)), values, color=np.where(values > 0, RED, BLUE))
-    axis.set_yticks(range(len(table)), feature_labels(run, table["marker"]), fontsize=7)
-    axis.set(xlabel="High risk minus low risk (SDs)", ylim=(len(table) - 0.4, -0.6))
+    bars(axis, run, table.set_index("marker")["standardised_difference"].fillna(0), signed=True)
+    axis.set(xlabel="High risk minus low risk (SDs)")
     return figure
 
 
-PLOTS = (
-    Plot("comparison", "comparison", "Every cell uses the same people and splits. Lines are 95% intervals.", _grid),
-    Plot("cost", "comparison", "Held-out AUC against the summed cost of each set of markers.", _cost),
-    Plot(
-        "network",
-        "network",
-        "Numbers are the share of bootstrap refits that have the arc. An arc has no arrow where the data cannot "
-        f"decide its direction. At most the {_MOST_NODES} nodes nearest the outcome are drawn.",
-        _network,
-    ),
-    Plot(
-        "risk_differences",
-        "network",
-        "There are no p values, because these markers define the groups.",
-        _risk_differences,
-    ),
-)
+PLOTS = (_comparison, _cost, _network, _risk_differences)

@@ -1,5 +1,6 @@
 """The verdict and the tables that the page and the terminal both show."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -40,44 +41,44 @@ def title(run: Run) -> str:
         "onset": "CN against stable MCI",
         "tau": "Tau positivity",
     }[settings.task.name]
-    features = " and ".join(kind for kind, count in record["features"].items() if count).replace(
-        "markers", "clinical markers"
-    )
-    return f"{question} from {features}" + ", on an external cohort" * ("external" in record)
+    kinds = {"genes": "genes", "markers": "clinical markers"}
+    features = " and ".join(kinds[kind] for kind, count in record["features"].items() if count)
+    return f"{question} from {features}{', on an external cohort' if 'external' in record else ''}"
 
 
 def verdict(run: Run) -> list[str]:
     """How well each class is recognised, and whether that beats the baselines, in plain words."""
-    auc = run.metrics["auc"]
-    lines = [f"Macro AUC is {interval_text(auc['macro'])}."]
-    subjects = (
-        {f"The classes {run.classes[0]} and {run.classes[1]} are told apart": auc["macro"]}
-        if len(run.classes) == 2
-        else {f"{name} is recognised": auc[name] for name in run.classes}
-    )
-    for subject, found in subjects.items():
-        if found["low"] is not None:
-            quality = (
-                next(word for least, word in _QUALITIES if found["mean"] >= least)
-                if found["low"] > 0.5
-                else "no better than chance would allow"
-            )
-            lines.append(f"{subject} {quality} (AUC {found['mean']:.2f}).")
-    outcomes: dict[str, list[str]] = {"beats": [], "is not clearly different from": [], "is worse than": []}
-    for arm in arms(run, "baseline", "variant"):
-        if arm["name"] == "without_defining_scores":
-            lines.append(f"Without the scores that define the diagnosis, macro AUC is {interval_text(arm['auc'])}.")
-        else:
-            low, high = arm["gain"]["low"] or 0, arm["gain"]["high"] or 0
-            outcomes["beats" if low > 0 else "is worse than" if high < 0 else "is not clearly different from"].append(
-                arm_title(arm)
-            )
-    lines += [f"The model {outcome} {'; '.join(names)}." for outcome, names in outcomes.items() if names]
+    lines = [f"Macro AUC is {interval_text(run.metrics['auc']['macro'])}.", *_recognition(run), *_standing(run)]
     if any(arm["name"] == "technical" and (arm["auc"]["low"] or 0) > 0.5 for arm in arms(run, "baseline")):
         lines.append("Technical variables alone predict the label, so this cohort is confounded.")
     if test := run.metrics.get("permutation"):
         lines.append(f"Against {len(test['null'])} label permutations, p = {test['p']:.3g}.")
     return lines
+
+
+def _recognition(run: Run) -> Iterator[str]:
+    auc, classes = run.metrics["auc"], run.classes
+    if len(classes) == 2:
+        subjects = {f"The classes {classes[0]} and {classes[1]} are told apart": auc["macro"]}
+    else:
+        subjects = {f"{name} is recognised": auc[name] for name in classes}
+    for subject, found in subjects.items():
+        if found["low"] is not None:
+            quality = next(word for least, word in _QUALITIES if found["mean"] >= least)
+            quality = quality if found["low"] > 0.5 else "no better than chance would allow"
+            yield f"{subject} {quality} (AUC {found['mean']:.2f})."
+
+
+def _standing(run: Run) -> Iterator[str]:
+    outcomes: dict[str, list[str]] = {"beats": [], "is not clearly different from": [], "is worse than": []}
+    for arm in arms(run, "baseline", "variant"):
+        if arm["name"] == "without_defining_scores":
+            yield f"Without the scores that define the diagnosis, macro AUC is {interval_text(arm['auc'])}."
+            continue
+        low, high = arm["gain"]["low"] or 0, arm["gain"]["high"] or 0
+        outcome = "beats" if low > 0 else "is worse than" if high < 0 else "is not clearly different from"
+        outcomes[outcome].append(arm_title(arm))
+    yield from (f"The model {outcome} {'; '.join(names)}." for outcome, names in outcomes.items() if names)
 
 
 def arms(run: Run, *roles: str) -> list[dict[str, Any]]:
@@ -88,7 +89,7 @@ def arms(run: Run, *roles: str) -> list[dict[str, Any]]:
 def arm_title(arm: dict[str, Any]) -> str:
     """What an arm is, with the variables that a baseline actually had."""
     variables = ", ".join(name.upper() if name in ("apoe4", "rin") else name for name in arm["variables"])
-    return _ARM_TITLES[arm["name"]] + f" ({variables})" * bool(variables)
+    return _ARM_TITLES[arm["name"]] + (f" ({variables})" if variables else "")
 
 
 def overall_scores(run: Run) -> dict[str, str]:
@@ -109,12 +110,8 @@ def overall_scores(run: Run) -> dict[str, str]:
 def class_scores(run: Run) -> pd.DataFrame:
     """Each class against the rest."""
     names = {"ROC AUC": "auc", "PR AUC": "pr_auc", "Sensitivity": "sensitivity", "Specificity": "specificity"}
-    return pd.DataFrame(
-        [
-            {"Class": name, **{column: interval_text(run.metrics[key][name]) for column, key in names.items()}}
-            for name in run.classes
-        ]
-    )
+    scores = {column: [interval_text(run.metrics[key][name]) for name in run.classes] for column, key in names.items()}
+    return pd.DataFrame({"Class": run.classes, **scores})
 
 
 def baseline_scores(run: Run) -> pd.DataFrame:
@@ -128,36 +125,34 @@ def baseline_scores(run: Run) -> pd.DataFrame:
 
 def predictive_value_table(run: Run) -> pd.DataFrame:
     """Predictive values at this cohort's prevalence, and at the user's or else at 10%."""
-    rows, counts = [], run.record["samples"]
-    for name in run.classes[len(run.classes) == 2 :]:
+    actual = {label: sum(cell["mean"] for cell in row.values()) for label, row in run.metrics["confusion"].items()}
+    rows = []
+    for name in filter(run.record["samples"].get, run.positive_classes):
         sensitivity, specificity = (run.metrics[key][name]["mean"] for key in ("sensitivity", "specificity"))
-        actual = {label: sum(cell["mean"] for cell in row.values()) for label, row in run.metrics["confusion"].items()}
-        for basis, share in (
-            ("this cohort", actual[name] / sum(actual.values())),
-            ("assumed", run.settings.explain.prevalence.get(name, 0.1)),
-        ):
-            if counts[name]:
-                rows.append((name, f"{share:.1%} ({basis})", *predictive_values(sensitivity, specificity, share)))
+        assumed = run.settings.explain.prevalence.get(name, 0.1)
+        for basis, share in (("this cohort", actual[name] / sum(actual.values())), ("assumed", assumed)):
+            rows.append((name, f"{share:.1%} ({basis})", *predictive_values(sensitivity, specificity, share)))
     return pd.DataFrame(rows, columns=["Class", "Prevalence", "Positive predictive value", "Negative predictive value"])
 
 
 def grid_scores(run: Run) -> pd.DataFrame:
     """The comparison grid, one cell a row, with its intervals as text."""
-    grid = run.table("comparison/grid")
-    table = grid[
-        [
-            name
-            for name in ("markers", "model", "selection")
-            if name in grid and (name == "model" or grid[name].nunique() > 1)
-        ]
-    ].copy()
+    if (grid := run.table("comparison/grid")).empty:
+        return grid
+    table = grid[[name for name in ("markers", "model", "selection") if name == "model" or grid[name].nunique() > 1]]
     for name, heading in (("auc", "ROC AUC"), ("pr_auc", "PR AUC")):
-        if name in grid:
-            table[heading] = [
-                interval_text(dict(zip(("mean", "low", "high"), row, strict=True)))
-                for row in grid[[name, f"{name}_low", f"{name}_high"]].to_numpy()
-            ]
+        found = grid[[name, f"{name}_low", f"{name}_high"]].set_axis(["mean", "low", "high"], axis=1)
+        table = table.assign(**{heading: found.apply(interval_text, axis=1)})
     return table.join(grid.filter(["accuracy", "sensitivity", "specificity", "cost"]))
+
+
+def survivors(run: Run) -> pd.DataFrame:
+    """How many features each step of the selection left, over the splits; empty if there was no selection."""
+    done = run.table("resplits")
+    steps = done[done["split"] != "final"].filter(regex=r"^after ").rename(columns=lambda name: name[len("after ") :])
+    if steps.shape[1] < 2:
+        return pd.DataFrame()
+    return steps.agg(["median", "min", "max"]).T.reset_index(names="Features left after")
 
 
 def cell_text(value: Any) -> str:
@@ -166,12 +161,8 @@ def cell_text(value: Any) -> str:
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, float):
-        return (
-            f"{value:,.0f}"
-            if value.is_integer() or abs(value) >= 1000
-            else f"{value:.1e}"
-            if abs(value) < 1e-3
-            else f"{value:.3f}"
-        )
-    return str(value)
+    if not isinstance(value, float):
+        return str(value)
+    if value.is_integer() or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.1e}" if abs(value) < 1e-3 else f"{value:.3f}"

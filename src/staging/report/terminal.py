@@ -13,43 +13,26 @@ from staging.run.folder import Run
 if TYPE_CHECKING:
     from staging.evaluation.checks import Inspection
 
-_SIMULATED = "SIMULATED DATA"
+
+def marked(title: str, simulated: bool) -> str:
+    """A title that says when the data is simulated."""
+    return f"{title} (SIMULATED DATA)" if simulated else title
 
 
 def print_summary(run: Run) -> None:
     """One table of a run's scores, then its verdict and where its files are."""
-    console, simulated = _console(), run.record["simulated"]
-    table = _table(
-        ["", "Mean (95% interval)", "Our gain in macro AUC"], summary.title(run) + f" ({_SIMULATED})" * simulated
-    )
-    for row in summary.overall_scores(run).items():
-        table.add_row(*row)
-    table.add_section()
-    for row in summary.class_scores(run).iloc[int(len(run.classes) == 2) :].to_dict("records"):
-        for column in ("ROC AUC", "Sensitivity", "Specificity"):
-            table.add_row(f"{row['Class']}: {column}", row[column])
-    table.add_section()
-    for row in summary.baseline_scores(run).to_numpy():
-        table.add_row(row[0][0].upper() + row[0][1:], *row[1:])
-    console.print(table)
+    console = _console()
+    console.print(_scores(run))
     if len(grid := summary.grid_scores(run)):
-        print_table(
-            grid.drop(
-                columns=["accuracy", "sensitivity", "specificity"] if "markers" in grid else ["PR AUC"], errors="ignore"
-            ),
-            "Comparison (the best cell is optimistic)",
-        )
-    lines = [" ".join(summary.verdict(run))]
+        too_wide = ["accuracy", "sensitivity", "specificity"] if "markers" in grid else ["PR AUC"]
+        print_table(grid.drop(columns=too_wide, errors="ignore"), "Comparison (the best cell is optimistic)")
+    console.print(" ".join(summary.verdict(run)))
     if genes := run.record.get("genes"):
-        lines.append(
-            f"Genes: {', '.join(f'{count:,} {name}' for name, count in genes['lists'].items())}. {genes['explanation']}"
-        )
+        counts = ", ".join(f"{count:,} {name}" for name, count in genes["lists"].items())
+        console.print(f"Genes: {counts}. {genes['explanation']}")
     if external := run.record.get("external"):
-        lines.append(
-            f"Trained on {external['trained_on']} ({external['mode']}); scales were "
-            f"{'not ' * (not external['harmonised'])}harmonised."
-        )
-    console.print("\n".join(lines))
+        harmonised = "harmonised" if external["harmonised"] else "not harmonised"
+        console.print(f"Trained on {external['trained_on']} ({external['mode']}); scales were {harmonised}.")
     console.print(f"Report: {run.path / 'report.html'}", soft_wrap=True)
 
 
@@ -58,7 +41,7 @@ def print_inspection(inspection: "Inspection") -> None:
     from staging.evaluation.audit import cohort_table
 
     cohort = inspection.cohort
-    print_table(cohort_table(cohort), cohort.origin.name + f" ({_SIMULATED})" * cohort.origin.simulated)
+    print_table(cohort_table(cohort), marked(cohort.origin.name, cohort.origin.simulated))
     if cohort.excluded:
         print_table(
             pd.Series(cohort.excluded).value_counts().rename_axis("reason").reset_index(name="samples"), "Excluded"
@@ -71,22 +54,15 @@ def print_inspection(inspection: "Inspection") -> None:
 def print_explanation(found: dict[str, Any], simulated: bool) -> None:
     """One sample's largest contributions."""
     probabilities = ", ".join(f"{name} {value:.2f}" for name, value in found["probabilities"].items())
-    model = (
-        f"the model of split {found['model']}, which held it out"
-        if found["held_out"]
-        else "the final model, which was trained on it"
-    )
-    _console().print(
-        f"{found['sample_id']}{f' ({_SIMULATED})' * simulated}: predicted {found['predicted']} ({probabilities}) "
-        f"by {model}."
-    )
-    print_table(
-        found["contributions"].head(15).dropna(axis=1, how="all"),
-        f"Toward {found['class']}: SHAP in {found['units']}, LIME in probability",
-    )
-    _console().print(
-        f"LIME's local fit is R2 = {found['local_fit']:.2f}, and its correlation with SHAP is {found['agreement']:.2f}."
-    )
+    model = "the final model, which was trained on it"
+    if found["held_out"]:
+        model = f"the model of split {found['model']}, which held it out"
+    console, fit, agreement = _console(), found["local_fit"], found["agreement"]
+    sample = marked(found["sample_id"], simulated)
+    console.print(f"{sample}: predicted {found['predicted']} ({probabilities}) by {model}.")
+    title = f"Toward {found['class']}: SHAP in {found['units']}, LIME in probability"
+    print_table(found["contributions"].head(15).dropna(axis=1, how="all"), title)
+    console.print(f"LIME's local fit is R2 = {fit:.2f}, and its correlation with SHAP is {agreement:.2f}.")
 
 
 def print_table(frame: pd.DataFrame, title: str) -> None:
@@ -95,6 +71,22 @@ def print_table(frame: pd.DataFrame, title: str) -> None:
     for row in frame.astype(object).to_numpy():
         table.add_row(*map(summary.cell_text, row))
     _console().print(table)
+
+
+def _scores(run: Run) -> Table:
+    title = marked(summary.title(run), run.record["simulated"])
+    table = _table(["", "Mean (95% interval)", "Our gain in macro AUC"], title)
+    for row in summary.overall_scores(run).items():
+        table.add_row(*row)
+    table.add_section()
+    by_class = summary.class_scores(run).set_index("Class")
+    for name in run.positive_classes:
+        for column in ("ROC AUC", "Sensitivity", "Specificity"):
+            table.add_row(f"{name}: {column}", by_class.at[name, column])
+    table.add_section()
+    for arm, auc, gain in summary.baseline_scores(run).to_numpy():
+        table.add_row(arm[0].upper() + arm[1:], auc, gain)
+    return table
 
 
 def _table(columns: list[str], title: str) -> Table:

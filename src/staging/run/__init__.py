@@ -1,1 +1,1 @@
-"""The one loop: arms by shared splits through three stored stages, into a run folder."""
+"""The one loop: arms, their three stored stages, the workers, and the folder that a run holds."""

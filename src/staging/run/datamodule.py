@@ -1,6 +1,8 @@
 """The base DataModule: one split, prepared from its training rows alone."""
 
 from collections.abc import Iterable
+from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any, ClassVar
 
 import lightning
@@ -14,7 +16,7 @@ from staging.cohort import Cohort
 from staging.errors import InputError
 from staging.models.logistic import span_coordinates
 from staging.models.mlp import training_folds
-from staging.models.training import Training
+from staging.models.training import Survival, Training
 from staging.preprocess.censoring import censoring_weights
 from staging.preprocess.transform import Preprocessor
 from staging.run.results import Prepared
@@ -72,23 +74,22 @@ class SplitDataModule(lightning.LightningDataModule):
 
     def training(self) -> Training:
         """The real training rows."""
-        prepared, samples = self.prepared, self.cohort.samples.iloc[self.split.train]
-        x = prepared.transform.apply(self.cohort, self.split.train)
-        horizon = self.settings.task.horizon_years
-        survival = (
-            (x, samples["time"].to_numpy(), samples["event"].to_numpy(bool), horizon) if "time" in samples else None
-        )
-        x = np.ascontiguousarray(x[self.cohort.y[self.split.train] >= 0])
+        prepared, rows = self.prepared, self.split.train
+        x, samples = prepared.transform.apply(self.cohort, rows), self.cohort.samples.iloc[rows]
+        survival = None
+        if "time" in samples:
+            time, event = samples["time"].to_numpy(), samples["event"].to_numpy(bool)
+            survival = Survival(x, time, event, self.cohort.people[rows], self.settings.task.horizon_years)
         return Training(
-            x,
-            self.y,
-            self.people,
-            self._weights(),
-            prepared.transform.categories,
-            self.seed,
-            prepared.penalty,
-            prepared.sharpness,
-            survival,
+            x=np.ascontiguousarray(x[self.cohort.y[rows] >= 0]),
+            y=self.y,
+            people=self.people,
+            weights=self._weights,
+            categories=prepared.transform.categories,
+            seed=self.seed,
+            penalty=prepared.penalty,
+            sharpness=prepared.sharpness,
+            survival=survival,
         )
 
     def held_out(self, keep_missing: bool = False) -> Array:
@@ -113,10 +114,10 @@ class SplitDataModule(lightning.LightningDataModule):
 
     def _loader(self, x: Array, y: Array, shuffle: bool = False) -> DataLoader[Any]:
         rows = TensorDataset(torch.tensor(x, dtype=torch.float32), torch.tensor(y, dtype=torch.int64))
-        return DataLoader(
-            rows, self.settings.model.batch_size, shuffle, generator=torch.Generator().manual_seed(self.seed)
-        )
+        generator = torch.Generator().manual_seed(self.seed)
+        return DataLoader(rows, self.settings.model.batch_size, shuffle, generator=generator)
 
+    @cached_property
     def _weights(self) -> Array:
         weights = censoring_weights(self.cohort.samples.iloc[self.split.train], self.settings.task.horizon_years)
         return weights[self.cohort.y[self.split.train] >= 0]
@@ -128,11 +129,8 @@ class SplitDataModule(lightning.LightningDataModule):
         at = self.candidates(preprocessor, fold)
         survivors = {"features": len(features.names)}
         if selection.method == "anova_lasso":
-            missing = [
-                np.isnan(take(features.values, self.rows, at[chunk])).mean(axis=0)
-                for chunk in column_chunks(len(self.rows), len(at))
-            ]
-            at = at[np.concatenate(missing) <= selection.max_missing]
+            chunks = (take(features.values, self.rows, at[chunk]) for chunk in column_chunks(len(self.rows), len(at)))
+            at = at[np.concatenate([np.isnan(chunk).mean(axis=0) for chunk in chunks]) <= selection.max_missing]
             survivors["few missing values"] = len(at)
         transform, x = preprocessor.fit(at)
         if not x.shape[1]:
@@ -145,20 +143,21 @@ class SplitDataModule(lightning.LightningDataModule):
         panel = choose_panel(
             x, self.y, fold, selection, self.seed, unscreened=unscreened, score=score, device=self.tree_device
         )
-        gain = (
-            {}
-            if panel.gain is None
-            else {transform.owners[at]: float(panel.gain[at]) for at in np.flatnonzero(panel.gain)}
-        )
-        return Prepared(
-            transform.keep(panel.columns),
-            self.rows,
-            panel.penalty,
-            panel.sharpness,
-            gain,
-            panel.curve,
-            survivors | panel.survivors,
-        )
+        gained = () if panel.gain is None else zip(transform.owners, panel.gain.tolist(), strict=True)
+        gain = {name: share for name, share in gained if share}
+        kept = transform.keep(panel.columns)
+        return Prepared(kept, self.rows, panel.penalty, panel.sharpness, gain, panel.curve, survivors | panel.survivors)
+
+
+def datamodule_named(name: str) -> type[SplitDataModule]:
+    """The class that `modality.datamodule` names."""
+    try:
+        found = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"modality.datamodule={name} cannot be imported ({error}).") from None
+    if not (isinstance(found, type) and issubclass(found, SplitDataModule)):
+        raise InputError(f"modality.datamodule={name} is not a subclass of staging.run.datamodule.SplitDataModule.")
+    return found
 
 
 class AllFeaturesDataModule(SplitDataModule):
@@ -173,7 +172,7 @@ class AllFeaturesDataModule(SplitDataModule):
 
     def training(self) -> Training:
         """The real training rows."""
-        return Training(self._x, self.y, self.people, self._weights(), np.full(self._x.shape[1], -1), self.seed)
+        return Training(self._x, self.y, self.people, self._weights, np.full(self._x.shape[1], -1), self.seed)
 
     def held_out(self, keep_missing: bool = False) -> Array:
         """The held-out rows."""
@@ -188,10 +187,8 @@ class AllFeaturesDataModule(SplitDataModule):
         if count <= len(self.rows):
             transform, x = preprocessor.fit(np.arange(count))
             return x.astype(float), transform.apply(cohort, test)
-        design, factors = (
-            preprocessor.nuisance.design(cohort.samples.iloc[test]),
-            preprocessor.scale.row_factors(features, test),
-        )
+        design = preprocessor.nuisance.design(cohort.samples.iloc[test])
+        factors = preprocessor.scale.row_factors(features, test)
         in_span = len(self.rows) <= _MOST_ROWS_FOR_SPAN
         blocks = (
             (x, transform.finish(transform.encoded(features, test, factors), design))

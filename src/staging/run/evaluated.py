@@ -12,8 +12,7 @@ from staging.evaluation.intervals import HeldOut, Scores, score
 from staging.models.predictors import Classifier
 from staging.preprocess.censoring import censoring_weights
 from staging.run.arms import Arm
-from staging.run.results import Prepared, Scored
-from staging.run.stages import Unit
+from staging.run.results import Prepared, Scored, Unit
 
 
 @dataclass(frozen=True)
@@ -34,10 +33,9 @@ class Evaluated:
         return [unit.prepared for unit in self.units[: len(self.arm.splits)] if unit.prepared]
 
     @property
-    def final(self) -> tuple[Prepared, Classifier] | None:
-        """The model refitted on everyone or, where there is none, the last split's."""
-        last = self.units[-1]
-        return (last.prepared, last.classifier) if last.prepared and last.classifier else None
+    def final(self) -> tuple[Prepared, Classifier]:
+        """The model refitted on everyone."""
+        return self.units[-1].model
 
     @property
     def pooled(self) -> bool:
@@ -86,15 +84,18 @@ class Evaluated:
             table["fold"] = self._by_row([split.fold for split in self.arm.splits])
         return table if self.arm.settings.model.name == "cox" else table[table["label"].notna()]
 
+    @cached_property
     def panels(self) -> pd.DataFrame:
         """`panels.csv`."""
-        rows = [
-            (split.repeat, feature, split.fold)
-            for split, prepared in zip(self.arm.splits, self.prepared, strict=False)
-            for feature in dict.fromkeys(prepared.transform.owners)
-        ]
+        units = self.units[: len(self.arm.splits)]
+        rows = [(unit.split.repeat, feature, unit.split.fold) for unit in units for feature in unit.panel]
         table = pd.DataFrame(rows, columns=["resplit", "feature", "fold"])
         return table if self.pooled else table.drop(columns="fold")
 
     def _by_row(self, by_split: list[int]) -> Array:
         return np.repeat(by_split, [len(one.rows) for one in self.scored])
+
+
+def constant_of(results: Sequence[Evaluated]) -> Evaluated:
+    """The constant prediction, which every run has among its arms."""
+    return next(result for result in results if result.arm.name == "constant")

@@ -41,7 +41,7 @@ class Run:
         if not (run.path / "run.json").is_file():
             raise InputError(f"{path} is not a run folder: it has no run.json. Name the folder that training wrote.")
         storage.check_format(run.record, run.path)
-        if run.record["status"] == "running":
+        if not run.finished:
             raise InputError(f"The run in {path} is not finished. Repeat its command to resume it.")
         return run
 
@@ -70,6 +70,22 @@ class Run:
         """The classes, in the order of the probability columns."""
         return list(self.record["classes"])
 
+    @property
+    def positive_classes(self) -> list[str]:
+        """The classes to set against the rest. Of two, the first only mirrors the second."""
+        return self.classes[1:] if len(self.classes) == 2 else self.classes
+
+    @property
+    def finished(self) -> bool:
+        """Whether every file has been written."""
+        return bool(self.record["status"] == "finished")
+
+    @cached_property
+    def weights(self) -> pd.Series:
+        """Each sample's weight in the scores, by sample id."""
+        people = self.table("cohort").set_index("sample_id")
+        return people["weight"] if "time" in people else pd.Series(1.0, people.index)
+
     def table(self, name: str) -> pd.DataFrame:
         """A CSV file by its name without the suffix, such as `genes/ranked`; empty if the run has none."""
         path = self.path / f"{name}.csv"
@@ -88,8 +104,9 @@ def with_folder(settings: Settings) -> Settings:
     return settings if settings.out else settings.but(out=str(next(path for path in names if not path.exists())))
 
 
-def check_free(path: Path, settings: Settings) -> None:
+def check_free(settings: Settings) -> None:
     """Refuse a folder that holds anything but a run with these settings. Quick, so it comes before reading data."""
+    path = Path(settings.out or "")
     if (path / "run.json").is_file():
         earlier = Run(path)
         storage.check_format(earlier.record, path)
@@ -104,8 +121,9 @@ def check_free(path: Path, settings: Settings) -> None:
 
 
 @contextmanager
-def claim(path: Path, settings: Settings, data: str) -> Iterator[Run]:
+def claim(settings: Settings, data: str) -> Iterator[Run]:
     """Hold a folder for one run, new or resumed. `data` is the fingerprint of its input."""
+    path = Path(settings.out or "")
     path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / _LOCK)
     try:
@@ -113,28 +131,12 @@ def claim(path: Path, settings: Settings, data: str) -> Iterator[Run]:
     except Timeout:
         raise InputError(f"Another run is writing to {path}. Wait for it, or choose another out=.") from None
     try:
-        check_free(path, settings)
-        if new := not (path / "run.json").exists():
-            record = {
-                "format_version": storage.FORMAT_VERSION,
-                "status": "running",
-                "data": data,
-                "settings": settings.science(),
-            }
-            storage.write_json(path / "run.json", record)
-        run = Run(path)
-        if run.record["data"] != data:
-            raise InputError(
-                f"The data has changed since the run in {path} was started, and results are never mixed. Choose "
-                "another out=."
-            )
-        if run.record["status"] == "running":
-            for partial in path.rglob(".*.partial.*"):
-                partial.unlink()
-            storage.write_text(
-                path / "config.yaml",
-                yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True),
-            )
+        check_free(settings)
+        new = not (path / "run.json").exists()
+        run = _begun(path, settings, data) if new else _resumed(Run(path), data)
+        if not run.finished:
+            text = yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+            storage.write_text(path / "config.yaml", text)
         try:
             yield run
         except InputError:
@@ -154,6 +156,23 @@ def versions() -> dict[str, str]:
         with suppress(PackageNotFoundError):
             found[name] = version(name)
     return found
+
+
+def _begun(path: Path, settings: Settings, data: str) -> Run:
+    record = {"format_version": storage.FORMAT_VERSION, "status": "running", "data": data}
+    storage.write_json(path / "run.json", record | {"settings": settings.science()})
+    return Run(path)
+
+
+def _resumed(run: Run, data: str) -> Run:
+    if run.record["data"] != data:
+        raise InputError(
+            f"The data has changed since the run in {run.path} was started, and results are never mixed. Choose "
+            "another out=."
+        )
+    for partial in run.path.rglob(".*.partial.*"):
+        partial.unlink()
+    return run
 
 
 def _flat(tree: dict[str, Any]) -> dict[str, Any]:

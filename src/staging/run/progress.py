@@ -35,24 +35,16 @@ class Progress:
         drawn = bool(total) and console.is_terminal and log.isEnabledFor(logging.INFO)
         columns = (TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("remaining"))
         # No refresh thread, because workers may be forked while the bar is up.
-        with (
-            self.step(title),
-            Bar(
-                *columns,
-                console=console,
-                auto_refresh=False,
-                transient=True,
-                disable=not drawn,
-                speed_estimate_period=3600,
-            ) as bar,
-        ):
+        bar = Bar(
+            *columns, console=console, auto_refresh=False, transient=True, disable=not drawn, speed_estimate_period=3600
+        )
+        with self.step(title), bar:
             task, start, spoke = bar.add_task(title, total=total), time.perf_counter(), 0.0
             for done, item in enumerate(items, start=1):
                 yield item
                 bar.update(task, completed=done, refresh=True)
                 elapsed = time.perf_counter() - start
                 if not drawn and done < total and (elapsed - spoke > _SECONDS_BETWEEN_LINES or done == total // 4):
-                    log.info(
-                        "%s: %d of %d, about %.0f s remaining", title, done, total, elapsed / done * (total - done)
-                    )
+                    remaining = elapsed / done * (total - done)
+                    log.info("%s: %d of %d, about %.0f s remaining", title, done, total, remaining)
                     spoke = elapsed

@@ -1,11 +1,16 @@
-"""What the PREPARE and SCORE stages store. FIT stores a Classifier."""
+"""What the three stages store for one split."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from staging.arrays import Array
+from staging.models.predictors import Classifier
 from staging.preprocess.transform import Transform
+from staging.splits import Split
 from staging.storage import storable
+
+MOST_EXPLAINED_INPUTS = 2000
+MOST_PERMUTED_INPUTS = 500
 
 
 @storable
@@ -51,6 +56,8 @@ class Scored:
     ----------
     shared
         How many held-out people the model, and the preparation, had learnt from. Both should be zero.
+    record
+        The classifier's, which outlives a model that is not stored.
     importance
         For each measure (`permutation`, `gini`), a value for each feature.
     """
@@ -63,3 +70,28 @@ class Scored:
     record: dict[str, Any] = field(default_factory=dict)
     importance: dict[str, dict[str, float]] = field(default_factory=dict)
     explained: Explained | None = None
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One split of an arm, with the results of the stages already done."""
+
+    split: Split
+    prepared: Prepared | None = None
+    classifier: Classifier | None = None
+    scored: Scored | None = None
+
+    @property
+    def model(self) -> tuple[Prepared, Classifier]:
+        """The preparation and the fit of a split whose model is stored."""
+        if not self.prepared or not self.classifier:
+            raise RuntimeError(f"Split {self.split.name} has no stored model.")
+        return self.prepared, self.classifier
+
+    @property
+    def panel(self) -> list[str]:
+        """The features that the model uses: those selected, less any that a network failed to connect."""
+        owners = self.prepared.transform.owners if self.prepared else []
+        fit = self.classifier or self.scored
+        used = fit.record.get("connected") if fit else None
+        return list(dict.fromkeys(owners if used is None else (owners[at] for at in used)))

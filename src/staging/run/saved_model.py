@@ -12,16 +12,13 @@ from staging import storage
 from staging.arrays import Array
 from staging.cohort import Cohort
 from staging.errors import InputError, some
-from staging.explain.attributions import shap_values
 from staging.models.predictors import Classifier
 from staging.preprocess.scale import Scale
 from staging.preprocess.transform import Transform
 
 MOST_MISSING = 0.2
-_MOST_MISSING_IN_A_SAMPLE = 0.5
 _MOST_SDS_AWAY = 3.0
 _MOST_SDS_FOR_A_MARKER = 10.0
-_CONTRIBUTIONS = 5
 
 
 @storage.storable
@@ -69,11 +66,16 @@ class SavedModel:
         """The features that it reads."""
         return list(dict.fromkeys(self.transform.features))
 
+    @property
+    def relied_on(self) -> Array:
+        """Which encoded columns can change a prediction. A network ignores markers that it failed to connect."""
+        connected = self.classifier.record.get("connected")
+        used = self.transform.keep(np.array(connected)) if connected else self.transform
+        return np.isin(self.transform.features, used.features)
+
     def encoded(self, cohort: Cohort) -> Array:
         """New samples' columns on the training scale. Too many absent features are an error."""
-        absent = [
-            name for name, at in zip(self.features, cohort.features.positions(self.features), strict=True) if at < 0
-        ]
+        absent = [name for name in self.features if name not in cohort.features.table.index]
         allowed = 1 - 1e-9 if self.classifier.predictor.takes_missing else MOST_MISSING
         if len(absent) > allowed * len(self.features):
             raise InputError(
@@ -99,62 +101,16 @@ class SavedModel:
             if far.mean() > (0.5 if typical else 0):
                 kinds = f" They look like {seen} values, and the model's were {transform.scale.kind}."
                 problem = f"The expression of {some(cohort.samples.index[far], 3)} is on another scale."
-                return problem + kinds * (seen != transform.scale.kind)
+                return problem if seen == transform.scale.kind else problem + kinds
         # One sample can be extreme; the typical one of many cannot.
         limit = _MOST_SDS_FOR_A_MARKER if len(encoded) < 10 else _MOST_SDS_AWAY + 1
         far = (pd.DataFrame(distance).median().to_numpy() > limit) & ~genes & transform.numeric
-        return (
-            f"{some(np.array(transform.features)[far])} is on another scale than in the training data. Check its units."
-            if far.any()
-            else None
-        )
+        if not far.any():
+            return None
+        return f"{some(np.array(transform.features)[far])} is on another scale than in training. Check its units."
 
     def probabilities(self, cohort: Cohort, encoded: Array) -> tuple[Array, Array]:
         """The probabilities, and the inputs with gaps filled."""
         design = self.transform.nuisance.design(cohort.samples)
         inputs = self.transform.finish(encoded, design, self.classifier.predictor.takes_missing)
         return self.classifier.probabilities(inputs), self.transform.finish(encoded, design)
-
-    def predict(self, cohort: Cohort, simulated: bool = False) -> pd.DataFrame:
-        """`sample_id, predicted, p_<class>...`, each sample's main contributions, and any flags."""
-        encoded = self.encoded(cohort)
-        if problem := self.off_scale(cohort, encoded):
-            raise InputError(
-                f"{problem} Normalise it like the training data, or use 'staging validate' on a whole cohort."
-            )
-        missing = np.isnan(encoded).mean(axis=1)
-        sparse = missing > (1 - 1e-9 if self.classifier.predictor.takes_missing else _MOST_MISSING_IN_A_SAMPLE)
-        if sparse.any():
-            raise InputError(
-                f"Too many of the model's features are missing for {some(cohort.samples.index[sparse])}. "
-                "Fill them in, or leave those samples out with data.where."
-            )
-        probabilities, x = self.probabilities(cohort, encoded)
-        predicted = self.classifier.decide(probabilities)
-        table = pd.DataFrame(
-            {"sample_id": cohort.samples.index, "predicted": np.array(self.classes, dtype=object)[predicted]}
-        )
-        table[[f"p_{name}" for name in self.classes]] = probabilities
-        values = shap_values(self.classifier, x, self.background[None])[np.arange(len(x)), :, predicted]
-        names, strongest = (
-            self.transform.inputs,
-            np.argsort(-np.abs(values), axis=1, kind="stable")[:, :_CONTRIBUTIONS],
-        )
-        table["contributions"] = [
-            "; ".join(f"{names[at]} {row[at]:+.2f}" for at in order)
-            for row, order in zip(values, strongest, strict=True)
-        ]
-        flags = {
-            "unseen batch": self.transform.nuisance.unseen_batch(cohort.samples),
-            "missing values": missing > 0,
-            "simulated": np.full(len(x), simulated),
-        }
-        for name, known in self.categories.items():
-            if name in cohort.features.levels:
-                column = cohort.features.column(name)
-                flags[f"unknown {name}"] = (
-                    column.notna() & ~column.str.casefold().isin([level.casefold() for level in known])
-                ).to_numpy()
-        return table.assign(
-            flags=["; ".join(name for name, raised in flags.items() if raised[row]) for row in range(len(x))]
-        )

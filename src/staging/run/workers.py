@@ -11,19 +11,24 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from staging.errors import InputError
 
-# A function, the position of its first argument among the shared items, and its other arguments.
-Job = tuple[Callable[..., Any], int, tuple[Any, ...]]
-
 _FORKS = sys.platform == "linux"
 _THREAD = threading.local()
 _SHARED: dict[str, Sequence[Any]] = {}
+
+
+class Job(NamedTuple):
+    """A call whose first argument is the shared item at `position`."""
+
+    function: Callable[..., Any]
+    position: int
+    arguments: tuple[Any, ...]
 
 
 def allotted_cores() -> int:
@@ -81,10 +86,10 @@ class Workers:
         if jobs:
             self.start()
         if self._executor is None:
-            yield from ((at, _call(self._name, *job)) for at, job in enumerate(jobs))
+            yield from ((at, _call(self._name, job)) for at, job in enumerate(jobs))
             return
         try:
-            futures = {self._executor.submit(_call, self._name, *job): at for at, job in enumerate(jobs)}
+            futures = {self._executor.submit(_call, self._name, job): at for at, job in enumerate(jobs)}
             for future in as_completed(futures):
                 yield futures.pop(future), future.result()
         except BrokenProcessPool:
@@ -127,10 +132,10 @@ class Workers:
         return executor
 
 
-def _call(name: str, function: Callable[..., Any], at: int, arguments: tuple[Any, ...]) -> Any:
+def _call(name: str, job: Job) -> Any:
     if not hasattr(_THREAD, "limit") and threading.current_thread() is not threading.main_thread():
         _THREAD.limit = threadpool_limits(1, "openmp")  # OpenMP keeps its limit for each thread
-    return function(_SHARED[name][at], *arguments)
+    return job.function(_SHARED[name][job.position], *job.arguments)
 
 
 def _share(name: str, shared: Sequence[Any] | None) -> None:

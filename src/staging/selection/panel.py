@@ -14,13 +14,11 @@ from staging.selection.rehearsal import PENALTIES, Rehearsal, rehearse
 from staging.selection.sfbs import Path, closed_form_sfbs, mlxtend_sfbs
 from staging.settings import Selection
 from staging.splits import deal, fold_indices
-from staging.storage import storable
 
 # With fewer rows than this for each candidate, selection flatters the training rows enough to matter.
 _ROWS_A_CANDIDATE = 4
 
 
-@storable
 @dataclass(frozen=True)
 class Panel:
     """The chosen columns, most useful first, and how they were arrived at.
@@ -146,20 +144,16 @@ def _anova_lasso(
     x, target = x[known][:, columns].astype(float), target[known]
     x = x / np.maximum(x.std(axis=0), 1e-6)
 
-    def path(rows: Array, alphas: Array | None) -> tuple[Array, Array]:
+    def path(rows: Array, alphas: Array | int) -> tuple[Array, Array]:
         centred, response = x[rows] - x[rows].mean(axis=0), target[rows] - target[rows].mean()
-        return lasso_path(
-            centred, response, eps=0.02, alphas=30 if alphas is None else alphas, tol=1e-3, max_iter=10_000
-        )[:2]
+        return lasso_path(centred, response, eps=0.02, alphas=alphas, tol=1e-3, max_iter=10_000)[:2]
 
-    alphas, weights = path(np.arange(len(x)), None)
+    alphas, weights = path(np.arange(len(x)), 30)
     errors = np.zeros(len(alphas))
     for fit, validation in fold_indices(fold[known]):
         predicted = (x[validation] - x[fit].mean(axis=0)) @ path(fit, alphas)[1] + target[fit].mean()
         errors += ((predicted - target[validation, None]) ** 2).sum(axis=0)
     size = np.abs(weights[:, errors.argmin()])
     kept = int((size > 0).sum())
-    return columns[top(size, min(max(kept, 1), settings.max_features or len(size)))], {
-        "ANOVA": differing,
-        "lasso": kept,
-    }
+    most = min(max(kept, 1), settings.max_features or len(size))
+    return columns[top(size, most)], {"ANOVA": differing, "lasso": kept}

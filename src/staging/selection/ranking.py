@@ -60,12 +60,8 @@ def ridge_weights(x: Array, targets: Array, penalties: tuple[float, ...]) -> lis
     wide = x.shape[1] > len(x)
     gram = (x @ x.T if wide else x.T @ x).astype(np.float64)
     right = targets if wide else x.T @ targets.astype(x.dtype)
-    solved = (
-        cho_solve(
-            cho_factor(gram + penalty * len(x) * np.eye(len(gram)), check_finite=False), right, check_finite=False
-        )
-        for penalty in penalties
-    )
+    factors = (cho_factor(gram + penalty * len(x) * np.eye(len(gram)), check_finite=False) for penalty in penalties)
+    solved = (cho_solve(factor, right, check_finite=False) for factor in factors)
     return [x.T @ solution.astype(x.dtype) if wide else solution for solution in solved]
 
 

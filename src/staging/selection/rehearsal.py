@@ -57,9 +57,8 @@ def rehearse(
         for ranking in {max(penalty, _LEAST_RANKING_PENALTY) for penalty in penalties}:
             sharing = tuple(penalty for penalty in penalties if max(penalty, _LEAST_RANKING_PENALTY) == ranking)
             for size, panel in zip(sizes, ridge_elimination(known, targets[fit], ranking, sizes), strict=True):
-                for penalty, weights in zip(
-                    sharing, ridge_weights(known[:, panel], targets[fit], sharing), strict=True
-                ):
+                fits = ridge_weights(known[:, panel], targets[fit], sharing)
+                for penalty, weights in zip(sharing, fits, strict=True):
                     scores[penalty, size][validation] = unseen[:, panel] @ weights
     logits = {choice: found / np.sqrt(np.bincount(y)) for choice, found in scores.items()}
 

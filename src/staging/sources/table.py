@@ -8,7 +8,7 @@ import pandas as pd
 
 from staging.cohort import Origin, Records
 from staging.cohort.roles import SAMPLE_IDS, USUAL_NAMES, sheet_names
-from staging.cohort.symbols import ENTREZ_COLUMNS, SYMBOL_COLUMNS
+from staging.cohort.symbols import ENTREZ_COLUMNS, JOINER, SYMBOL_COLUMNS
 from staging.errors import InputError, some
 from staging.files.cells import text_cells, try_numbers
 from staging.files.file import File
@@ -84,7 +84,7 @@ def add_annotation(genes: Matrix, path: Any, origin: Origin) -> Matrix:
         )
     named = sheet[kept].set_axis(ids)[ids.notna().to_numpy()]
     if named.index.has_duplicates:  # one row for each gene of a probe
-        named = named.groupby(level=0).agg(lambda cells: " || ".join(sorted(set(text_cells(cells).dropna()))))
+        named = named.groupby(level=0).agg(lambda cells: JOINER.join(sorted(set(text_cells(cells).dropna()))))
     return replace(genes, columns=named.reindex(genes.columns.index))
 
 
@@ -140,7 +140,7 @@ def _read_markers(table: Any, data: Data, origin: Origin, features: Collection[s
 def _id_column(sheet: pd.DataFrame, data: Data) -> str | None:
     if data.id and (not data.samples or find(sheet, data.id)):
         return require(sheet, data.id, "data.id")
-    subject = find(sheet, *(USUAL_NAMES["subject_id"] if data.subject == "auto" else [data.subject or "?none?"]))
+    subject = data.subject and find(sheet, *(USUAL_NAMES["subject_id"] if data.subject == "auto" else [data.subject]))
     others = [name for name in sheet if name != subject and plain(name) != plain(data.label or "label")]
     if (usual := find(others, *SAMPLE_IDS)) is not None:
         return usual

@@ -7,7 +7,7 @@ from staging.cohort import Records
 from staging.cohort.labels import stage_of
 from staging.cohort.roles import label_column
 from staging.errors import InputError, some
-from staging.files.cells import dates, numbers, text_cells, try_numbers
+from staging.files.cells import DAYS_A_YEAR, dates, numbers, text_cells, try_numbers
 from staging.files.names import find, require
 from staging.settings import Data, Settings
 from staging.tasks.outcome import Outcome, first_reason
@@ -17,7 +17,7 @@ CLASSES = ("stable", "converter")
 AT_RISK_MMSE = 27
 CENSORED = "censored: not seen without dementia at or after the horizon, and no dementia before it"
 LATER_VISIT = "a later visit, used only for the outcome"
-_A_YEAR = {"years": 1.0, "months": 12.0, "days": 365.25}
+_A_YEAR = {"years": 1.0, "months": 12.0, "days": DAYS_A_YEAR}
 _TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -135,7 +135,7 @@ def _visit_times(sheet: pd.DataFrame, data: Data) -> tuple[pd.Series, list[str]]
 def _years(column: pd.Series, data: Data) -> pd.Series:
     values, stray = try_numbers(column, data.missing)
     if len(stray) > values.count():
-        return (dates(column, "The table") - pd.Timestamp("2000-01-01")).dt.days / _A_YEAR["days"]
+        return (dates(column, "The table") - pd.Timestamp("2000-01-01")).dt.days / DAYS_A_YEAR
     return numbers(column, data.missing) / _A_YEAR[data.time_unit]
 
 

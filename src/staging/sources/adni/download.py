@@ -8,7 +8,7 @@ import pandas as pd
 
 from staging.cohort import Origin
 from staging.errors import InputError, some
-from staging.files.cells import dates, numbers, text_cells, try_numbers
+from staging.files.cells import DAYS_A_YEAR, dates, numbers, text_cells, try_numbers
 from staging.files.file import File, is_table, tables_in
 from staging.files.names import find, plain
 from staging.files.sheet import read_sheet
@@ -33,7 +33,6 @@ _FILE_NAMES = {
     "UCBERKELEYAV1451_PVC": r"UCBERKELEYAV1451_PVC",
 }
 _BASELINE_CODES = ("sc", "scmri", "m0", "m00", "v01", "v02", "v03", "4_sc", "4_bl")
-DAYS_A_YEAR = 365.25
 
 
 class Download:

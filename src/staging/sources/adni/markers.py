@@ -19,26 +19,35 @@ _PLAUSIBLE_BMI = (12, 70)
 def further_markers(download: Download, rows: pd.DataFrame, groups: dict[str, Group]) -> pd.DataFrame:
     """The markers that the groups need, for rows of `rid, code, date`.
 
-    With atrophy rates, `second_scan` is the date from which they are known.
+    `measured` is the date from which all of a row's markers are known. Atrophy rates come with that of their
+    `second_scan`.
     """
 
     def needing(pattern: str) -> str:
         names = [name for name, group in groups.items() if any(re.match(pattern, m, re.I) for m in group.markers)]
         return f"the marker groups {', '.join(names)}" if names else ""
 
-    parts = [pd.DataFrame(index=rows.index)]
+    parts, dates = [], [rows["date"]]
     for pattern, read in _READERS.items():
         if needed_by := needing(pattern):
-            found = at_visits(rows, read(download, needed_by)).drop(columns=["rid", "code", "date"])
+            found = at_visits(rows, read(download, needed_by)).drop(columns=["rid", "code"])
+            dates.append(found.pop("date"))
             parts.append(found.dropna(axis=1, how="all"))  # analytes that failed QC are empty columns
     if needed_by := needing(r"mri(_icv|_change)?/|thickness/"):
         scans = freesurfer.read_scans(download, needed_by)
         first = at_visits(rows, scans)
+        dates.append(first["date"])
         parts.append(freesurfer.measures(first))
         if needing("mri_change/"):
             change, second_scan = freesurfer.annual_change(first, scans)
             parts += [change, second_scan.rename("second_scan")]
-    return pd.concat(parts, axis=1)
+            dates.append(second_scan)
+    return pd.concat([*parts, latest(*dates).rename("measured")], axis=1)
+
+
+def latest(*dates: pd.Series) -> pd.Series:
+    """Each row's last date, of those that are known."""
+    return pd.concat([column.astype("datetime64[ns]") for column in dates], axis=1).max(axis=1)
 
 
 def at_visits(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from staging.settings import Group, Settings
 from staging.sources.adni import pet
 from staging.sources.adni.download import Download, nearest, rid_of, years_between
 from staging.sources.adni.expression import read_profile
-from staging.sources.adni.markers import VISIT_DAYS, at_visits, further_markers
+from staging.sources.adni.markers import VISIT_DAYS, at_visits, further_markers, latest
 from staging.sources.adni.visits import NEAR_DAYS, Visits
 
 _EPOCH = pd.Timestamp("2000-01-01")
@@ -43,19 +43,21 @@ def read_adni(settings: Settings) -> Records:
         rows = visits.baselines()
     if settings.task.name == "tau":
         rows = _with_tau(rows, download, visits, move=not modality.genes)
-    elif settings.task.at_risk:
-        rows["amyloid_suvr"] = at_visits(rows[_KEYS], pet.read_amyloid(download, visits.merged))["AV45"]
-
+    start = rows["date"]
+    if settings.task.at_risk:
+        amyloid = at_visits(rows[_KEYS], pet.read_amyloid(download, visits.merged))
+        rows["amyloid_suvr"], start = amyloid["AV45"], latest(start, amyloid["date"])
     markers = _merged_markers(rows, visits.merged)
+    reasons = pd.Series(None, rows.index, dtype=object)
     if modality.clinical:
         groups = groups_in_use(settings) or {"default": Group(markers=modality.default_markers)}
-        markers = pd.concat([markers, further_markers(download, rows[_KEYS], groups)], axis=1)
-    reasons = pd.Series(None, rows.index, dtype=object)
-    start = rows["date"]
-    if "second_scan" in markers:
-        start = markers.pop("second_scan")
-        reasons[start.isna()] = "no second MRI scan for atrophy rates"
-        origin.notes.append("Atrophy rates need a second scan, so prediction starts at that scan for everyone.")
+        further = further_markers(download, rows[_KEYS], groups)
+        # A visit's procedures are spread over weeks, and nothing measured may postdate the start of prediction.
+        start = latest(start, further.pop("measured"))
+        if "second_scan" in further:
+            reasons[further.pop("second_scan").isna()] = "no second MRI scan for atrophy rates"
+            origin.notes.append("Atrophy rates need a second scan, so prediction starts at that scan for everyone.")
+        markers = pd.concat([markers, further], axis=1)
     sheet = pd.concat([markers, rows.drop(columns=_KEYS)], axis=1).assign(start=years_between(_EPOCH, start))
     reasons[sheet["subject_id"].isna()] = "not in ADNIMERGE"
     reasons[sheet["subject_id"].str.match(r"381_S_10\d{3}", na=False)] = "withdrawn by ADNI over data quality"
@@ -63,10 +65,15 @@ def read_adni(settings: Settings) -> Records:
         sheet, reasons = (table.set_axis(pd.Index(sheet["subject_id"]).rename(None)) for table in (sheet, reasons))
     sheet["unlabelled_because"] = f"no diagnosis within {NEAR_DAYS} days of the {'draw' if genes else 'visit'}"
 
-    history = visits.diagnoses.dropna(subset="date").merge(visits.merged[["rid", "subject_id"]].drop_duplicates("rid"))
-    history = history.assign(time=years_between(_EPOCH, history["date"]))[["subject_id", "time", "diagnosis"]]
     names = tuple(markers.columns.drop("subject_id"))
-    return Records(sheet[reasons.isna()], origin, genes, names, reasons.dropna().to_dict(), history)
+    return Records(sheet[reasons.isna()], origin, genes, names, reasons.dropna().to_dict(), _history(visits))
+
+
+def _history(visits: Visits) -> pd.DataFrame:
+    diagnoses = visits.diagnoses.dropna(subset="date").merge(
+        visits.merged[["rid", "subject_id"]].drop_duplicates("rid")
+    )
+    return diagnoses.assign(time=years_between(_EPOCH, diagnoses["date"]))[["subject_id", "time", "diagnosis"]]
 
 
 def _blood_draws(genes: Matrix, visits: Visits) -> pd.DataFrame:
@@ -78,9 +85,8 @@ def _blood_draws(genes: Matrix, visits: Visits) -> pd.DataFrame:
     rows = visits.diagnose(visits.locate(draws))
     year = pd.to_numeric(text["yearofcollection"], errors="coerce")
     # Without DXSUM, a continuing participant's visit is inferred, and the year of collection can show it wrong.
-    inferred = draws["visit"].str.fullmatch(r"v06|v\d1", na=False) & rows["label_source"].astype(str).str.startswith(
-        "ADNIMERGE"
-    )
+    from_merge = rows["label_source"].astype(str).str.startswith("ADNIMERGE")
+    inferred = draws["visit"].str.fullmatch(r"v06|v\d1", na=False) & from_merge
     rows.loc[inferred & ((rows["date"].dt.year - year).abs() > 1), "label"] = None
     return rows.assign(batch=text["affyplate"], RIN=text["rin"], phase=draws["phase"])
 

@@ -17,32 +17,14 @@ _SPELT = (
     *("MMSE", "AV45", "Hippocampus", "ICV", "DX_bl"),
 )
 _TEXT = (
-    "PTGENDER",
-    "PTETHCAT",
-    "PTRACCAT",
-    "PTMARRY",
-    "SITE",
-    "COLPROT",
-    "ORIGPROT",
-    "DX_bl",
-    "FLDSTRENG",
-    "FSVERSION",
+    *("PTGENDER", "PTETHCAT", "PTRACCAT", "PTMARRY"),
+    *("SITE", "COLPROT", "ORIGPROT", "DX_bl", "FLDSTRENG", "FSVERSION"),
 )
 _SIGNED = r"ravlt(learning|forgetting|percforgetting)|mpacc.*"
 _NOT_MARKERS = r"rid|ptid|viscode|examdate|dx|m|month|updatestamp|imageuid|(?!dxbl$).*bl|"
 # How many months each of ADNI2's codes lies after a new entrant's baseline.
-_ADNI2_MONTHS = {
-    "v01": 0,
-    "v02": 0,
-    "v03": 0,
-    "v04": 3,
-    "v05": 6,
-    "v11": 12,
-    "v21": 24,
-    "v31": 36,
-    "v41": 48,
-    "v51": 60,
-}
+_ADNI2_MONTHS = {"v01": 0, "v02": 0, "v03": 0, "v04": 3, "v05": 6} | {f"v{year}1": 12 * year for year in range(1, 6)}
+_MONTH = pd.Timedelta(days=30.44)
 
 
 class Visits:
@@ -60,13 +42,8 @@ class Visits:
         self.merged = _read_merge(download.table("ADNIMERGE"))
         self._summary = _read_summary(download.table("DXSUM")) if download.has("DXSUM") else None
         sources = [self._summary, self.merged.assign(source="ADNIMERGE", screening=False)]
-        both = pd.concat(
-            [
-                table[["rid", "code", "date", "diagnosis", "source", "screening"]]
-                for table in sources
-                if table is not None
-            ]
-        )
+        columns = ["rid", "code", "date", "diagnosis", "source", "screening"]
+        both = pd.concat([table[columns] for table in sources if table is not None])
         both = both.dropna(subset="diagnosis").sort_values("screening", kind="stable").drop(columns="screening")
         both = both[~both.duplicated(["rid", "code"]) | ~both["code"].str.fullmatch(r"bl|m\d+", na=False)]
         merged_date = both[["rid", "code"]].merge(self.merged, how="left")["date"].to_numpy()
@@ -119,14 +96,14 @@ def _translate(own: pd.DataFrame, visit: str | None) -> tuple[str | None, pd.Tim
     continuing = own["ORIGPROT"].iloc[0] != "ADNI2"
     if visit == "v06" or (continuing and _ADNI2_MONTHS.get(visit, 0) >= 12):
         start = own.loc[own["COLPROT"] == "ADNI2", "date"].min()
-        return _visit_near(own, start + pd.Timedelta(days=30.44 * _ADNI2_MONTHS.get(visit, 0)))
+        return _visit_near(own, start + _MONTH * _ADNI2_MONTHS.get(visit, 0))
     numbered = re.fullmatch(r"m(\d{1,3})", visit)
     months = 0 if visit in ("bl", "sc", "scmri") else int(numbered[1]) if numbered else _ADNI2_MONTHS.get(visit)
     if months is None:
         return None, pd.NaT
     code = f"m{months:02d}" if months else "bl"
     listed = own.loc[own["code"] == code, "date"]
-    return code, listed.iloc[0] if len(listed) else own["date"].min() + pd.Timedelta(days=30.44 * months)
+    return code, listed.iloc[0] if len(listed) else own["date"].min() + _MONTH * months
 
 
 def _visit_near(own: pd.DataFrame, date: pd.Timestamp) -> tuple[str | None, pd.Timestamp]:
@@ -138,9 +115,8 @@ def _visit_near(own: pd.DataFrame, date: pd.Timestamp) -> tuple[str | None, pd.T
 
 def _current_stage(cells: pd.Series) -> pd.Series:
     """The stage after any transition, as in `NL to MCI`."""
-    return cells.map({cell: stage_of(re.split(r"(?i) to ", cell)[-1]) for cell in cells.dropna().unique()}).astype(
-        object
-    )
+    stages = {cell: stage_of(re.split(r"(?i) to ", cell)[-1]) for cell in cells.dropna().unique()}
+    return cells.map(stages).astype(object)
 
 
 def _read_merge(table: Table) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from staging.sources.adni import read_adni
 from staging.sources.simulated import assays, clinical
 from staging.sources.simulated.expression import Expression, simulate_expression
 from staging.sources.simulated.people import choose_draws, simulate_people, simulate_visits
-from staging.storage import cache_folder, digest, write_lines, write_text
+from staging.storage import cache_folder, digest, text_digest, write_lines, write_text
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def read_simulated(settings: Settings) -> Records:
 def simulated_download(size: Simulation, seed: int) -> Path:
     """The cached folder of one simulation."""
     check_cells("The simulation", size.samples, size.probes)
-    code = [path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))]
+    code = text_digest(Path(__file__).parent.glob("*.py"))
     folder = cache_folder() / "simulated" / f"seed{seed}-{digest(size.model_dump(), code)}"
     if folder.exists():
         return folder

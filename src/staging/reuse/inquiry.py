@@ -1,8 +1,8 @@
 """Questions put to finished runs, answered without retraining."""
 
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import staging.run.saved_model  # noqa: F401  (so that stored classes can be loaded)
@@ -25,19 +25,9 @@ def explain_sample(run: Run, sample: str, label: str | None = None) -> dict[str,
         raise InputError(f"The run has no sample '{sample}'. {why}")
     if label is not None and label not in run.classes:
         raise InputError(f"The run has no class '{label}'. {suggest(label, run.classes)}")
-    for folder in sorted((run.path / "resplits").glob("*/score.npz")):
-        explained: Explained | None = storage.load(folder)["value"].explained
-        if explained and sample in explained.sample_ids:
-            break
-    else:
-        raise InputError(
-            f"The run stores no model inputs for '{sample}'. Score it with 'staging predict' for its contributions."
-        )
-    classifier, prepared = (storage.load(folder.with_name(f"{stage}.npz"))["value"] for stage in ("fit", "prepare"))
-    row, seed = (
-        explained.x[explained.sample_ids.index(sample)],
-        derive_seed(run.settings.seed, "resplit", folder.parent.name),
-    )
+    folder, explained = _split_with(run, sample)
+    classifier, prepared = (storage.load(folder / f"{stage}.npz")["value"] for stage in ("fit", "prepare"))
+    row, seed = explained.x[explained.sample_ids.index(sample)], derive_seed(run.settings.seed, "resplit", folder.name)
     probabilities = classifier.probabilities(row[None])
     predicted = int(classifier.decide(probabilities)[0])
     code = predicted if label is None else run.classes.index(label)
@@ -46,16 +36,12 @@ def explain_sample(run: Run, sample: str, label: str | None = None) -> dict[str,
     table = pd.DataFrame(
         {"feature": prepared.transform.inputs, "scaled_value": row, "shap": shap, "lime": lime["contributions"]}
     )
-    symbols = (
-        pd.concat([run.table("explain/features"), run.table("panel")])
-        .drop_duplicates("feature")
-        .set_index("feature")["symbol"]
-    )
-    table.insert(1, "symbol", table["feature"].map(symbols))
+    named = pd.concat([run.table("explain/features"), run.table("panel")]).drop_duplicates("feature")
+    table.insert(1, "symbol", table["feature"].map(named.set_index("feature")["symbol"]))
     return {
         "sample_id": sample,
-        "model": folder.parent.name,
-        "held_out": folder.parent.name != "final",
+        "model": folder.name,
+        "held_out": folder.name != "final",
         "predicted": run.classes[predicted],
         "class": run.classes[code],
         "probabilities": dict(zip(run.classes, probabilities[0].tolist(), strict=True)),
@@ -68,15 +54,7 @@ def explain_sample(run: Run, sample: str, label: str | None = None) -> dict[str,
 
 def compare_runs(first: Run, second: Run) -> pd.DataFrame:
     """Each metric of two runs, and the paired difference, first minus second. They must share their splits."""
-    keys = [
-        run.predictions.dropna(subset="label")
-        .reindex(columns=["resplit", "sample_id", "label", "fold"])
-        .astype(str)
-        .to_numpy()
-        .tolist()
-        for run in (first, second)
-    ]
-    if sorted(keys[0]) != sorted(keys[1]) or first.classes != second.classes:
+    if _held_out_rows(first) != _held_out_rows(second) or first.classes != second.classes:
         raise InputError(
             "The runs do not have the same people, labels and splits. Train both with the same data, seed, "
             "resplits and split options."
@@ -90,6 +68,22 @@ def compare_runs(first: Run, second: Run) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def _split_with(run: Run, sample: str) -> tuple[Path, Explained]:
+    """The first split that stored a sample's inputs. The final model's folder sorts last."""
+    for path in sorted((run.path / "resplits").glob("*/score.npz")):
+        explained = storage.load(path)["value"].explained
+        if explained and sample in explained.sample_ids:
+            return path.parent, explained
+    raise InputError(
+        f"The run stores no model inputs for '{sample}'. Score it with 'staging predict' for its contributions."
+    )
+
+
+def _held_out_rows(run: Run) -> list[list[str]]:
+    table = run.predictions.dropna(subset="label").filter(["resplit", "sample_id", "label", "fold"])
+    return sorted(table.astype(str).to_numpy().tolist())
+
+
 def _scores(run: Run, reference: Run) -> Scores:
     people = reference.table("cohort").dropna(subset="label").set_index("sample_id")
     cohort = Cohort(Features.from_columns(people[[]]), people[["subject_id", "label"]], Origin(""), run.classes)
@@ -100,5 +94,5 @@ def _scores(run: Run, reference: Run) -> Scores:
         table[[f"p_{name}" for name in run.classes]].to_numpy(),
         pd.Index(run.classes).get_indexer(table["predicted"]),
     )
-    weights = people["weight"].to_numpy() if "time" in people else np.ones(len(people))
+    weights = reference.weights[people.index].to_numpy()
     return score(held, cohort, weights, reference.record["overlap"], reference.settings.seed)

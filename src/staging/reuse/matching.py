@@ -1,19 +1,17 @@
-"""Matching two cohorts: their features across platforms, and the people who are in both."""
+"""Putting two cohorts' features under the same names and on the same scale."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from staging.arrays import Array, column_chunks, column_means, take
-from staging.cohort import Cohort, Features
+from staging.cohort import Features
 from staging.cohort.symbols import JOINER
-from staging.evaluation.duplicates import near_duplicates, standardised
 from staging.preprocess.scale import Scale
 
-# Ids that only count rows, which unrelated cohorts share by chance.
-_COUNTING_ID = r"(?i)(row|sample|subject|patient|id|[sp])?[ _-]?\d{1,6}"
+# Over the shared features, a typical mean this many SDs away, or a typical SD this many times off, is another scale.
+_SHIFT, _STRETCH = 1.0, 2.0
 
 
 @dataclass(frozen=True)
@@ -22,6 +20,30 @@ class Match:
 
     columns: Array
     by: str
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """What was done to make a test cohort comparable."""
+
+    matched_by: str
+    shared_features: int
+    harmonised: bool
+
+    def notes(self) -> list[str]:
+        """The same in words, for the report."""
+        notes = [f"{self.shared_features:,} features were matched by {self.matched_by}."]
+        if self.matched_by != "name":
+            notes.append(
+                "A gene is represented by its probe with the highest mean expression; probes shared by genes are not "
+                "used."
+            )
+        if self.harmonised:
+            notes.append(
+                "Scales were harmonised: each feature of the test cohort was given the training mean and SD, using "
+                "that cohort's unlabelled values."
+            )
+        return notes
 
 
 def logged(features: Features, kind: str) -> Features:
@@ -62,18 +84,24 @@ def renamed(wanted: pd.DataFrame, other: Features, match: Match) -> Features:
     return Features(take(other.values, np.arange(len(other.values)), match.columns[found]), table, other.levels)
 
 
-def in_both(sketch: pd.DataFrame, annotation: pd.DataFrame, subjects: pd.Series, other: Cohort) -> Array:
-    """Which of the other cohort's samples belong to a training person, by id or by their values."""
-    known = {name for name in (*sketch.index, *subjects) if not re.fullmatch(_COUNTING_ID, name)}
-    shared = other.samples.index.isin(known) | other.samples["subject_id"].isin(known).to_numpy()
-    match = match_features(annotation, other.features)
-    if (found := match.columns >= 0).any():
-        ours, theirs = sketch.to_numpy()[:, found], other.features.values[:, match.columns[found]]
-        # Once as they are, for copies; once with each cohort standardised, for the same people on another scale.
-        for stacked in (np.vstack([ours, theirs]), np.vstack([standardised(ours), standardised(theirs)])):
-            first, second = near_duplicates(stacked).T
-            shared[second[(first < len(ours)) & (second >= len(ours))] - len(ours)] = True
-    return np.isin(other.people, other.people[shared])
+def moments(values: Array) -> tuple[Array, Array]:
+    """Each column's mean and SD, skipping missing values."""
+    mean = column_means(values)
+    return mean, np.sqrt(column_means((values - mean) ** 2))
+
+
+def harmonised(
+    values: Array, continuous: Array, training: tuple[Array, Array], match: Match, harmonise: str
+) -> tuple[Array, bool]:
+    """Give columns the `training` moments, if asked or needed. Only this step learns from the test cohort."""
+    (mean, spread), (own_mean, own_spread) = training, moments(values)
+    judged = continuous & (own_spread > 0) & (spread > 0)
+    shift = np.abs(own_mean - mean)[judged] / spread[judged]
+    stretch = np.abs(np.log(own_spread[judged] / spread[judged]))
+    differs = judged.any() and (np.median(shift) > _SHIFT or np.median(stretch) > np.log(_STRETCH))
+    if harmonise == "never" or (harmonise == "auto" and match.by == "name" and not differs):
+        return values, False
+    return np.where(continuous, mean + (values - own_mean) / np.maximum(own_spread, 1e-6) * spread, values), True
 
 
 def _gene_keys(table: pd.DataFrame, by: str) -> pd.Series:

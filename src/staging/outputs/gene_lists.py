@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from staging.cohort import Cohort
+from staging.cohort import Cohort, Origin
 from staging.cohort.symbols import MARKER_GENES, read_gene_sets
 from staging.evaluation.statistics import q_values
 from staging.explain import genes
@@ -17,18 +17,11 @@ from staging.storage import write_csv, write_lines
 
 _LIST_FILES = dict(zip(genes.CATEGORIES, ("ad_risk", "ad_moderate_risk", "ad_suppressor"), strict=True))
 _PROBES_WITH_STAND_INS = 1000
+_MODEL_COLUMNS = ("selection_frequency", "xgboost_gain", "mean_abs_shap")
 _RANKED_COLUMNS = (
-    *(
-        "symbol",
-        "category",
-        "entrez",
-        "reason",
-        "selection_frequency",
-        "in_final_panel",
-        "xgboost_gain",
-        "mean_abs_shap",
-    ),
-    *("shap_direction", "correlation", "effect", "effect_low", "effect_high", "p", "q", "q_cell_adjusted", "stand_ins"),
+    *("symbol", "category", "entrez", "reason"),
+    *("selection_frequency", "in_final_panel", "xgboost_gain", "mean_abs_shap", "shap_direction"),
+    *("correlation", "effect", "effect_low", "effect_high", "p", "q", "q_cell_adjusted", "stand_ins"),
 )
 
 
@@ -44,8 +37,7 @@ def write_gene_lists(
     probes = features.table.iloc[: features.gene_count].join(statistics).rename_axis("feature")
     write_csv(folder / "all_probes.csv", probes.drop(columns="gene").reset_index(), digits=5)
 
-    model_columns = ["selection_frequency", "xgboost_gain", "mean_abs_shap"]
-    probes = probes.join(evidence[[*model_columns, "shap_direction"]]).fillna(dict.fromkeys(model_columns, 0))
+    probes = probes.join(evidence[[*_MODEL_COLUMNS, "shap_direction"]]).fillna(dict.fromkeys(_MODEL_COLUMNS, 0))
     ranked = genes.ranked_probes(genes.categorise(probes.assign(in_final_panel=probes.index.isin(panel))))
     ranked = ranked.assign(stand_ins=association.stand_ins(ranked.index[:_PROBES_WITH_STAND_INS]))
     table = ranked.reindex(columns=_RANKED_COLUMNS).reset_index()
@@ -59,25 +51,14 @@ def write_gene_lists(
     for name, symbols in lists.items():
         write_lines(folder / f"{name}.txt", ([symbol] for symbol in symbols))
     if cohort.ordered:
-        write_lines(
-            folder / "all_genes.rnk", ([name, f"{value:.5g}"] for name, value in genes.gsea_ranking(probes).items())
-        )
+        ranking = genes.gsea_ranking(probes)
+        write_lines(folder / "all_genes.rnk", ([name, f"{value:.5g}"] for name, value in ranking.items()))
     else:
         lists = _write_class_markers(folder, association, probes)
-    source = "simulated data" if cohort.origin.simulated else cohort.origin.name
-    write_lines(folder / "lists.gmt", ([name, source, *symbols] for name, symbols in lists.items() if symbols))
-    background = sorted(set(genes.background_names(probes)))
-    write_lines(folder / "background.txt", ([name] for name in background))
-    if settings.explain.pathways:
-        found = genes.enrichment(lists, read_gene_sets(settings.explain.pathways), background)
-        write_csv(folder / "enrichment.csv", found, digits=5)
-        if found.empty:
-            cohort.origin.notes.append(
-                "No enrichment was possible: the lists are empty, or the pathways name none of the measured genes."
-            )
+    _write_for_enrichment(folder, lists, probes, cohort.origin, settings.explain.pathways)
     if cells is not None:
         _write_cell_types(folder, association, cells)
-    if len(features.names) > features.gene_count:
+    if features.markers:
         _write_marker_relations(folder, association, ranked, panel)
     return {
         "lists": {name: len(symbols) for name, symbols in lists.items()},
@@ -86,6 +67,23 @@ def write_gene_lists(
         "cell_types": [] if cells is None else list(cells),
         "explanation": _explanation(association, statistics, lists),
     }
+
+
+def _write_for_enrichment(
+    folder: Path, lists: dict[str, list[str]], probes: pd.DataFrame, origin: Origin, pathways: str | None
+) -> None:
+    """What enrichment tools read and, given a file of pathways, the enrichment itself."""
+    source = "simulated data" if origin.simulated else origin.name
+    write_lines(folder / "lists.gmt", ([name, source, *symbols] for name, symbols in lists.items() if symbols))
+    background = sorted(set(genes.background_names(probes)))
+    write_lines(folder / "background.txt", ([name] for name in background))
+    if pathways:
+        found = genes.enrichment(lists, read_gene_sets(pathways), background)
+        write_csv(folder / "enrichment.csv", found, digits=5)
+        if found.empty:
+            origin.notes.append(
+                "No enrichment was possible: the lists are empty, or the pathways name none of the measured genes."
+            )
 
 
 def _write_class_markers(folder: Path, association: Association, probes: pd.DataFrame) -> dict[str, list[str]]:

@@ -1,0 +1,1 @@
+"""Writing the tables of a run folder from its finished arms."""

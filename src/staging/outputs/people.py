@@ -1,0 +1,68 @@
+"""Writing who was studied."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from staging.cohort import Cohort
+from staging.cohort.markers import among
+from staging.cohort.roles import USUAL_NAMES
+from staging.evaluation.audit import cohort_table
+from staging.evaluation.checks import Inspection
+from staging.run.evaluated import Evaluated
+from staging.storage import save, write_csv, write_text
+from staging.tasks.conversion import CENSORED
+
+_MOST_TABULATED_MARKERS = 40
+_SIMULATED = "Every file here comes from simulated data. No person, gene or result is real.\n"
+
+
+def write_people(folder: Path, inspection: Inspection, main: Evaluated) -> dict[str, Any]:
+    """Write the samples, the exclusions and the cohort table, and return their entries for `run.json`."""
+    cohort, origin, features = inspection.cohort, inspection.cohort.origin, main.arm.cohort.features
+    _write_samples(folder, cohort, main)
+    described = among(features.markers, [name for role in cohort.known(*USUAL_NAMES) for name in USUAL_NAMES[role]])
+    tabulated = features.markers if len(features.markers) <= _MOST_TABULATED_MARKERS else []
+    table = cohort_table(cohort.with_features(features), [name for name in tabulated if name not in described])
+    write_csv(folder / "cohort_table.csv", table)
+    if origin.simulated:
+        write_text(folder / "SIMULATED.txt", _SIMULATED)
+    counts = np.bincount(cohort.y[cohort.labelled], minlength=len(cohort.classes))
+    return {
+        "source": origin.name,
+        "simulated": origin.simulated,
+        "classes": list(cohort.classes),
+        "ordered": cohort.ordered,
+        "samples": dict(zip(cohort.classes, counts, strict=True)),
+        "people": len(cohort.one_row_each),
+        "censored": int((cohort.y < 0).sum()),
+        "features": {"genes": features.gene_count, "markers": len(features.markers)},
+        "lasso_on_score": "score" in cohort.samples,
+        "checksums": origin.checksums,
+        "notes": list(dict.fromkeys(origin.notes)),
+        "checks": [asdict(finding) for finding in inspection.findings],
+    }
+
+
+def write_sketch(folder: Path, inspection: Inspection) -> None:
+    """Write the few values of each sample by which a validation recognises people."""
+    sketch = inspection.sketch
+    annotation = inspection.cohort.features.table.loc[sketch.columns].to_dict("list")
+    names = {"samples": list(sketch.index), "features": list(sketch), "annotation": annotation}
+    save(folder / "sketch.npz", {"values": sketch.to_numpy(), **names})
+
+
+def _write_samples(folder: Path, cohort: Cohort, main: Evaluated) -> None:
+    samples = cohort.samples.drop(columns=["person", "free", "score"], errors="ignore").rename_axis("sample_id")
+    samples = samples[["subject_id", "label", *samples.columns.drop(["subject_id", "label"])]]
+    if "time" in samples:
+        samples["weight"] = main.weights
+    if cohort.origin.simulated:
+        samples["simulated"] = True
+    left_out = (cohort.y < 0) & (main.arm.settings.model.name != "cox")
+    write_csv(folder / "cohort.csv", samples[~left_out].reset_index())
+    excluded = cohort.excluded | dict.fromkeys(samples.index[left_out], CENSORED)
+    write_csv(folder / "excluded.csv", pd.DataFrame(sorted(excluded.items()), columns=["sample_id", "reason"]))

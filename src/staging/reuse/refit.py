@@ -1,0 +1,62 @@
+"""Training again on the features that two cohorts share, and scoring the second."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from staging.cohort import Cohort, Features
+from staging.errors import InputError
+from staging.reuse.matching import Alignment, best_probes, harmonised, logged, match_features, moments, renamed
+from staging.run.arms import study_arms
+from staging.run.devices import Devices
+from staging.run.engine import Engine
+from staging.run.evaluated import Evaluated
+from staging.run.progress import Progress
+from staging.settings import Settings
+from staging.splits import Split
+
+
+def joined(training: Cohort, scale: str, test: Cohort, harmonise: str) -> tuple[Cohort, Alignment]:
+    """Both cohorts as one, on the features that they share, with the training people first."""
+    ours = logged(training.features, scale)
+    match = match_features(ours.table, test.features)
+    usable = match.columns >= 0
+    if match.by != "name":
+        usable[: ours.gene_count] &= np.isin(np.arange(ours.gene_count), best_probes(ours, match.by))
+    if not usable.any():
+        raise InputError(
+            "The cohorts share no feature. Across platforms, both need symbols or Entrez ids (data.annotation)."
+        )
+    theirs = renamed(ours.table, test.features, replace(match, columns=np.where(usable, match.columns, -1)))
+    ours = ours.only(ours.names[usable])
+    _recode_categories(theirs, ours)
+    continuous = ours.table["gene"].to_numpy(bool) if ours.gene_count else ~ours.table.index.isin(list(ours.levels))
+    values, changed = harmonised(theirs.values, continuous, moments(ours.values), match, harmonise)
+    features = Features(np.asfortranarray(np.vstack([ours.values, values]), np.float32), ours.table, ours.levels)
+    person = np.r_[training.people, training.people.max() + 1 + test.people]
+    samples = pd.concat([training.samples, test.samples]).assign(person=person)
+    return replace(training, features=features, samples=samples), Alignment(match.by, len(ours.names), changed)
+
+
+def score_refit(folder: Path, both: Cohort, test: Cohort, settings: Settings, progress: Progress) -> list[Evaluated]:
+    """Run the usual arms on the one split, then describe them in terms of the test cohort alone."""
+    first = len(both.y) - len(test.y)
+    split = Split("00", 0, np.arange(first), np.arange(first, len(both.y)))
+    arms = study_arms(both, [split], settings.but(data=settings.data.but(scale="log")))
+    engine, results = Engine(folder, settings, Devices.choose(settings), progress), []
+    for result in engine.run([replace(arm, refitted=False) for arm in arms if arm.name != "technical"]):
+        features, (unit,) = result.arm.cohort.features, result.units
+        own = test.with_features(replace(features, values=features.values[first:]))
+        scored = replace(result.scored[0], rows=split.test - first, unseen_batch=0)
+        results.append(Evaluated(replace(result.arm, cohort=own), [replace(unit, scored=scored)]))
+    return results
+
+
+def _recode_categories(theirs: Features, ours: Features) -> None:
+    """Give their categories our codes, in place. One that we never saw becomes missing."""
+    for at, name in enumerate(ours.names):
+        if name in ours.levels or name in theirs.levels:
+            codes = {level.casefold(): code for code, level in enumerate(ours.levels.get(name, []))}
+            theirs.values[:, at] = theirs.column(name).astype(str).str.casefold().map(codes)

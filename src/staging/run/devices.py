@@ -1,0 +1,33 @@
+"""Choosing between the CPU and a GPU."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+
+from staging.errors import InputError
+from staging.settings import Settings
+
+
+@dataclass(frozen=True)
+class Devices:
+    """Where networks (`cpu` or `gpu`) and XGBoost (`cpu` or `cuda`) run."""
+
+    networks: str = "cpu"
+    trees: str = "cpu"
+
+    @classmethod
+    def choose(cls, settings: Settings) -> "Devices":
+        """Honour `accelerator`."""
+        os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # looks for a GPU without spoiling later forks
+        present = settings.accelerator != "cpu" and torch.cuda.is_available()
+        if settings.accelerator == "gpu" and not present:
+            raise InputError(
+                f"accelerator=gpu, but torch {torch.__version__} finds no CUDA GPU. Use accelerator=cpu, or "
+                "install a CUDA build of torch."
+            )
+        if settings.accelerator != "gpu" or settings.scheduler or torch.cuda.is_initialized():
+            return cls("gpu" if present else "cpu")
+        import xgboost
+
+        return cls("gpu", "cuda" if xgboost.build_info().get("USE_CUDA") else "cpu")

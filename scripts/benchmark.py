@@ -4,7 +4,7 @@ import argparse
 import platform
 from pathlib import Path
 
-from benchmarks import accuracy, speed, validity
+from benchmarks import accuracy, interfaces, speed, validity
 from benchmarks.harness import Bench
 from staging.quiet import quiet_libraries
 from staging.run.workers import allotted_cores
@@ -16,6 +16,7 @@ SECTIONS = {
     "reading": speed.reading,
     "grid": speed.grid,
     "scaling": speed.scaling,
+    "interfaces": interfaces.interfaces,
     "gpu": speed.gpu,
     "ensemble": accuracy.ensemble,
     "accuracy": accuracy.accuracy,

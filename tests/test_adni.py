@@ -206,3 +206,28 @@ def test_nothing_after_the_start_of_prediction_changes_a_feature(simulated, atro
     after = records(folder, **options)
     pd.testing.assert_frame_equal(after.sheet[list(after.markers)], before.sheet[list(before.markers)])
     assert not after.history.equals(before.history)
+
+
+@pytest.mark.parametrize(
+    ("day", "start", "memory"), [("01-02", "01-16", 0.5), ("03-01", "03-01", 0.5), ("06-01", "01-16", None)]
+)
+def test_prediction_starts_once_the_visits_last_marker_is_measured(download, day, start, memory):
+    (download / "UWNPSYCHSUM_01Jan2024.csv").write_text(
+        f"RID,VISCODE2,EXAMDATE,ADNI_MEM,ADNI_EF\n9003,bl,2012-{day},0.5,1\n9001,bl,2012-03-25,1,1\n"
+    )
+    person = records(download, modality="clinical", task="conversion", modality__groups=["cognition"]).sheet.loc[
+        "999_S_9003"
+    ]
+    assert person["start"] * 365.25 == pytest.approx((pd.Timestamp(f"2012-{start}") - pd.Timestamp("2000-01-01")).days)
+    assert person["ADNI_MEM"] == pytest.approx(memory or np.nan, nan_ok=True)
+
+
+def test_the_at_risk_subgroup_starts_at_its_amyloid_scan(download):
+    (download / "UCBERKELEY_AMY_6MM_01Jan2024.csv").write_text(
+        "RID,VISCODE2,SCANDATE,SUMMARY_SUVR\n9003,bl,2012-02-15,1.3\n"
+    )
+    before, after = (
+        records(download, modality="clinical", task="conversion", task__at_risk=at_risk).sheet["start"]["999_S_9003"]
+        for at_risk in (False, True)
+    )
+    assert (after - before) * 365.25 == pytest.approx(30)

@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import staging
 from helpers import markers, training
+from staging import InputError
 from staging.models.bayesian_network import fit_network
 from staging.models.structure import Data, learn_structure, undirected_arcs
 
@@ -98,3 +100,14 @@ def test_published_networks(name, public_data):
     )
     truth = pd.read_csv(public_data / "networks" / f"{name}.arcs.csv").map(list(table).index)
     assert skeleton(learn_structure(Data(values, states))) == set(map(frozenset, truth.to_numpy().tolist()))
+
+
+def test_markers_that_fail_to_connect_are_in_no_panel_and_cannot_carry_a_prediction(train):
+    run = train(
+        markers(), modality="clinical", selection="none", model="bayesian_network", explain__network_bootstraps=5
+    )
+    arcs = run.table("network/arcs")
+    assert set(run.table("panel")["feature"]) == {*arcs["from"], *arcs["to"]} - {"label"}
+    assert "strong" in set(run.table("panels")["feature"]) and "noise" not in set(run.table("panels")["feature"])
+    with pytest.raises(InputError, match="Too many of the model's features are missing"):
+        staging.predict(run, markers(3, seed=1)[["sample_id", "noise"]])

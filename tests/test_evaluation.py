@@ -6,13 +6,15 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.special import expit
 from sklearn import metrics
 
 import staging
 from helpers import SMALL, expression, markers
+from staging.cohort import Cohort, Features, Origin
 from staging.evaluation import curves
 from staging.evaluation.comparison import Cell, mixed_effects
-from staging.evaluation.intervals import Scores
+from staging.evaluation.intervals import HeldOut, Scores, score
 from staging.evaluation.metrics import MACRO_AUC, all_metrics, concordance
 from staging.evaluation.statistics import Regression, differs_by_class, nogueira_stability
 
@@ -145,3 +147,19 @@ def test_the_other_checks():
         ["s0x005"],
         ["s0x007"],
     ]
+
+
+def test_intervals_of_pooled_folds_cover_chance_on_noise():
+    y, covered = np.resize([0, 0, 1], 60), {True: 0, False: 0}
+    samples = pd.DataFrame({"subject_id": range(60), "label": np.array(["CN", "AD"])[y]})
+    cohort = Cohort(Features.from_columns(samples[[]]), samples, Origin(""), ["CN", "AD"])
+    for seed in range(100):
+        x, fold, risk = np.random.default_rng(seed).normal(size=(60, 10)), np.arange(60) % 10, np.zeros(60)
+        for number in range(10):
+            known = fold != number
+            risk[~known] = expit(x[~known] @ (x[known].T @ (y[known] - y[known].mean())) / 60)
+        for crossed in covered:
+            held = HeldOut(np.zeros(60), np.arange(60), np.c_[1 - risk, risk], (risk > 0.5).astype(int), crossed)
+            found = score(held, cohort, np.ones(60), None, seed).estimate(MACRO_AUC)
+            covered[crossed] += found["low"] <= 0.5 <= found["high"]
+    assert covered[False] < 90 < covered[True]

@@ -168,3 +168,24 @@ def test_the_gpus_route_trains_all_splits_together_to_the_same_scores(train, gen
     monkeypatch.setattr(mlp, "_trainer", lambda device, logger: devices.append(device) or trainer("cpu", logger))
     pd.testing.assert_frame_equal(train(*genes).predictions, expected.predictions, atol=1e-3)
     assert set(devices) == {"gpu"} and len(devices) < 4
+
+
+def test_a_modality_of_your_own_never_reuses_selections_from_before_it_was_edited(train, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for column, name in ((0, "age"), (1, "noise")):
+        (tmp_path / "yours.py").write_text(
+            "import numpy as np\nfrom staging.run.datamodule import SplitDataModule\n"
+            f"class Yours(SplitDataModule):\n    candidates = lambda *_: np.array([{column}])\n"
+        )
+        run = train(markers(), modality="clinical", model="lda", modality__datamodule="yours.Yours")
+        del sys.modules["yours"]
+        assert run.table("panel")["feature"].tolist() == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("absent.Module", "cannot be imported"), ("json.loads", "not a subclass")]
+)
+def test_a_datamodule_that_is_none_is_an_error(name, message, train):
+    with pytest.raises(InputError, match=message):
+        train(markers(), modality="clinical", modality__datamodule=name)

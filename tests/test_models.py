@@ -19,7 +19,7 @@ import staging
 from helpers import training
 from staging import storage
 from staging.arrays import squared_distances
-from staging.explain.attributions import deep_shap, permutation_shap, shap_values, tree_shap
+from staging.explain.attributions import deep_shap, forest_shap, permutation_shap, shap_values, tree_shap
 from staging.models.fitting import fit_classifiers
 from staging.models.predictors import Linear
 from staging.models.training import Survival
@@ -174,3 +174,18 @@ def test_a_scikit_learn_pipeline(genes):
     pipeline = make_pipeline(StandardScaler(), staging.PanelSelector(max_features=10), staging.EnsembleClassifier())
     assert pipeline.fit(table[:60], samples["label"][:60]).score(table[60:], samples["label"][60:]) > 0.7
     assert "g0000" in pipeline[:-1].get_feature_names_out()
+
+
+def test_dealing_the_background_among_a_forests_trees_adds_less_error_than_another_background():
+    rows = training(300)
+    forest, x = fit(rows, "random_forest").predictor, rows.x[:40]
+    exact, other = (tree_shap(forest, x, background) for background in (rows.x[100:150], rows.x[150:200]))
+    dealt = forest_shap(forest, x, rows.x[100:150])
+    assert 0 < np.std(dealt - exact) < np.std(other - exact) / 2
+    np.testing.assert_allclose(dealt.sum(axis=1), exact.sum(axis=1), atol=1e-5)
+
+
+def test_an_inner_fold_of_a_cox_model_keeps_the_censored_and_drops_the_people_held_out():
+    rows = training(20)
+    survival = Survival(np.zeros((30, 5)), np.arange(30.0), np.ones(30, bool), np.arange(30), 3)
+    assert replace(rows, survival=survival).rows(np.arange(15)).survival.people.tolist() == [*range(15), *range(20, 30)]

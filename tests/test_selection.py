@@ -5,12 +5,13 @@ from hypothesis import strategies as st
 from sklearn.feature_selection import RFE, f_classif
 from sklearn.linear_model import LassoCV, LinearRegression, Ridge
 from sklearn.model_selection import cross_val_score
+from xgboost import XGBClassifier
 
 from helpers import training
 from staging.selection.panel import choose_panel
-from staging.selection.ranking import class_targets, f_statistics, ridge_elimination
+from staging.selection.ranking import class_targets, f_statistics, ridge_elimination, xgboost_gain
 from staging.selection.sfbs import closed_form_sfbs, mlxtend_sfbs
-from staging.settings import Selection
+from staging.settings import Selection, Trees
 from staging.splits import fold_indices
 
 MSE = "neg_mean_squared_error"
@@ -96,3 +97,20 @@ def test_anova_then_lasso_matches_scikit_learn():
     lasso = LassoCV(eps=0.02, alphas=30, cv=fold_indices(fold)).fit(x[:, differing], score)
     assert sorted(panel.columns) == list(differing[lasso.coef_ != 0])
     assert panel.survivors == {"ANOVA": len(differing), "lasso": len(panel.columns)}
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_boosting_through_blocks_of_columns_is_xgboosts_own_boosting(classes, monkeypatch):
+    rng = np.random.default_rng(0)
+    y = np.resize(range(classes), 150)
+    x = rng.normal(size=(150, 60)) + y[:, None] * (np.arange(60) % 20 == 0)
+    trees = Trees(rounds=9, column_share=1 / 3)
+    whole = xgboost_gain(x, y, trees, 0)
+    monkeypatch.setattr("staging.selection.ranking._COLUMNS_A_BLOCK", 20)
+    assert set(np.argsort(-whole)[:3]) == set(np.argsort(-xgboost_gain(x, y, trees, 0))[:3]) == {0, 20, 40}
+    # Where every block is a copy of one column, it cannot matter which a round is given.
+    stock = XGBClassifier(n_estimators=9, max_depth=2, max_bin=16, learning_rate=0.2, n_jobs=1).fit(x[:, :1], y)
+    gains = stock.get_booster().trees_to_dataframe().query("Feature != 'Leaf'")
+    by_block = gains.groupby(gains["Tree"] // (classes if classes > 2 else 1) % 3)["Gain"].sum()
+    found = xgboost_gain(np.tile(x[:, :1], 60), y, trees, 0)
+    np.testing.assert_allclose(np.sort(found)[-3:], np.sort(by_block / by_block.sum()), rtol=1e-3)

@@ -196,3 +196,18 @@ def test_a_fixed_panel_against_random_ones_and_against_another_run(train, genes,
     assert probabilities(other).shape == probabilities(fixed).shape
     with pytest.raises(staging.InputError, match="same people, labels and splits"):
         staging.compare(fixed, other)
+
+
+def test_a_search_covers_every_model_of_a_grid(train):
+    options = {"modality": "clinical", "task": "conversion", "selection": "none", "resplits": 2}
+    run = train(**SMALL, **options, model="cox", model__search=True, compare__models=["cox", "lda"])
+    assert set(run.table("resplits")["searched penalty"]) <= {1, 10, 100}
+    assert (run.table("comparison/grid")["auc"] > 0.6).all()
+
+
+def test_skipped_permutation_importance_is_noted(train, monkeypatch):
+    for module in ("run.stages", "outputs.importance"):
+        monkeypatch.setattr(f"staging.{module}.MOST_PERMUTED_INPUTS", 3)
+    run = train(markers(), modality="clinical", selection="none", model="lda")
+    assert run.table("explain/importance").empty
+    assert any("Permutation importance was skipped" in note for note in run.record["notes"])

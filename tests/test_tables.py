@@ -14,6 +14,7 @@ from staging.cohort.symbols import annotate
 from staging.files.cells import dates
 from staging.files.file import File
 from staging.files.matrix import read_matrix
+from staging.files.text import text_lines
 from staging.storage import read_csv, write_csv, write_lines
 
 TEXT_FORMS = {
@@ -268,3 +269,13 @@ def test_public_sets_load_as_they_are(name, options, shape, public_data):
     else:
         files = {"data__path": folder / "X.csv.gz", "data__samples": folder / "samples.csv"}
     assert cohort_of(data="table", **files, **options).features.values.shape == shape
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [*((word, "utf-8") for word in ("Aβ42", "ε4", "€5", "ÅÄÖ", "µg/L")), ("µg/L", "cp1252"), ("Aβ42", "utf-16")],
+)
+@pytest.mark.parametrize("rows", [1, 40, 400_000])
+def test_one_word_beyond_ascii_is_read_wherever_it_lies(word, encoding, rows, tmp_path):
+    (path := tmp_path / "words.csv").write_bytes(("s1,0.778,CN\n" * rows + f"s2,0.5,{word}\n").encode(encoding))
+    assert list(text_lines(File(path)))[-1] == f"s2,0.5,{word}\n"

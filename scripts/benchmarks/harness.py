@@ -5,11 +5,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import pandas as pd
 import psutil
@@ -72,12 +73,17 @@ class Bench(tempfile.TemporaryDirectory[str]):
         }
         return {name: ["data=table", *words] for name, words in (genes | clinical).items()}
 
+    @contextmanager
+    def empty_cache(self) -> Iterator[None]:
+        """Keep earlier selections from being reused, here and in child processes."""
+        with patch.dict(os.environ, STAGING_CACHE=str(self.scratch())):
+            yield
+
     def python(self, *arguments: str, out: Path = Path(), status: int = 0) -> Timed:
         """Time a new Python process that has an empty cache."""
-        environment = os.environ | {"STAGING_CACHE": str(self.scratch())}
         start, shared, resident = time.perf_counter(), 0, 0
-        with tempfile.TemporaryFile("w+") as log:
-            process = psutil.Popen([sys.executable, *arguments], env=environment, stdout=log, stderr=subprocess.STDOUT)
+        with self.empty_cache(), tempfile.TemporaryFile("w+") as log:
+            process = psutil.Popen([sys.executable, *arguments], stdout=log, stderr=subprocess.STDOUT)
             while process.poll() is None:
                 with suppress(psutil.Error):
                     process.wait(0.5)

@@ -1,5 +1,6 @@
 """Error rates on simulated cohorts, whose truth is known."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from staging.evaluation.metrics import MACRO_AUC
 from staging.explain.association import Association
 from staging.explain.genes import UNSUPPORTED, categorise
 from staging.outputs.scores import permutation_test
+from staging.report.summary import arms
 from staging.run.arms import Arm, study_arms
 from staging.run.evaluated import Evaluated
 from staging.run.results import Unit
@@ -69,13 +71,30 @@ def _evaluated(arm: Arm) -> Evaluated:
     return Evaluated(arm, [fit_and_score(arm, [Unit(split)], None)[0] for split in arm.splits])
 
 
-def _noise_arm(seed: int, *words: str) -> Arm:
-    table = pd.DataFrame(np.random.default_rng(seed).normal(size=(60, 320))).add_prefix("g")
+def _noise_arm(seed: int, *words: str, features: int = 320) -> Arm:
+    table = pd.DataFrame(np.random.default_rng(seed).normal(size=(60, features))).add_prefix("g")
     return arm_of(f"seed={seed}", *words, table=table.assign(label=np.resize(["CN", "CN", "AD"], 60)))
 
 
 def _interval(_: Any, seed: int) -> dict[str, float]:
     return _evaluated(_noise_arm(seed)).scores.estimate(MACRO_AUC)
+
+
+def _pooled_interval(_: Any, seed: int) -> dict[str, float]:
+    words = ("modality=clinical", "selection=none", "model=lda", "split.scheme=kfold", "resplits=1")
+    return _evaluated(_noise_arm(seed, *words, features=10)).scores.estimate(MACRO_AUC)
+
+
+def _over_seeds(function: Callable[[Any, int], Any], count: int) -> list[Any]:
+    with Workers([None]) as workers:
+        found = dict(workers.run([Job(function, 0, (seed,)) for seed in range(count)]))
+    return [found[seed] for seed in range(count)]
+
+
+def _coverage(name: str, intervals: list[dict[str, float]]) -> dict[str, Any]:
+    table = pd.DataFrame(intervals)
+    covering = int(((table["low"] <= 0.5) & (table["high"] >= 0.5)).sum())
+    return {"splits": name, "cohorts": len(table), "mean AUC": table["mean"].mean(), "covering 0.5": covering}
 
 
 def _p_value(_: Any, seed: int) -> float:
@@ -85,28 +104,12 @@ def _p_value(_: Any, seed: int) -> float:
 
 
 def noise(bench: Bench) -> None:
-    """The default pipeline on 30 cohorts of pure noise, 60 by 320: interval coverage and permutation p values."""
-    with Workers([None]) as workers:
-        intervals = pd.DataFrame(
-            [result for _, result in workers.run([Job(_interval, 0, (seed,)) for seed in range(30)])]
-        )
-        p = np.array([result for _, result in workers.run([Job(_p_value, 0, (seed,)) for seed in range(30)])])
+    """Cohorts of pure noise: one at full size, and many small ones for interval coverage and permutation p values."""
     run = staging.open_run(bench.command("train", *simulated(signal="none"), "leakage_demo=true", "resplits=10").out)
-    leaky = next(arm for arm in run.record["arms"] if arm["role"] == "leaky")
-    show(
-        [{"full-size noise, honest": interval_text(run.metrics["auc"]["macro"]), "leaky": interval_text(leaky["auc"])}]
-    )
-    covered = int(((intervals["low"] <= 0.5) & (intervals["high"] >= 0.5)).sum())
+    honest, leaky = run.metrics["auc"]["macro"], arms(run, "leaky")[0]["auc"]
+    show([{"full-size noise, honest": interval_text(honest), "leaky": interval_text(leaky)}])
+    show([_coverage("resplits", _over_seeds(_interval, 30)), _coverage("folds", _over_seeds(_pooled_interval, 200))])
+    p = np.array(_over_seeds(_p_value, 30))
     # The p values lie on a grid of twentieths, so each is spread over its step before the test.
     uniformity = kstest(p - np.random.default_rng(0).uniform(0, 0.05, len(p)), "uniform").pvalue
-    show(
-        [
-            {
-                "mean AUC": intervals["mean"].mean(),
-                "intervals covering 0.5": covered,
-                "mean p": p.mean(),
-                "p at 0.05": int((p <= 0.05).sum()),
-                "uniformity p": uniformity,
-            }
-        ]
-    )
+    show([{"mean p": p.mean(), "p at 0.05": int((p <= 0.05).sum()), "uniformity p": uniformity}])

@@ -45,9 +45,8 @@ def replacing(path: Path) -> Iterator[Path]:
 def check_empty(path: Path) -> None:
     """Refuse to write over a file, or into a folder that holds anything."""
     if path.exists() and (not path.is_dir() or any(path.glob("[!.]*"))):
-        raise InputError(
-            f"{path} already exists and is not an empty folder. It is never overwritten: choose another out=."
-        )
+        problem = "is not an empty folder" if path.is_dir() else "already exists"
+        raise InputError(f"{path} {problem}, and is never overwritten. Choose another out=.")
 
 
 def digest(*parts: Any) -> str:

@@ -80,7 +80,9 @@ class Roles:
             elif role in _NUMERIC:
                 samples[role], stray = try_numbers(text_cells(column).str.rstrip("+ yearsYEARS"), data.missing)
                 if len(stray):
-                    notes.append(f"{len(stray)} cells of column '{name}' are not numbers, and count as unknown.")
+                    notes.append(
+                        f"'{name}' is no number in {len(stray)} of {len(column)} rows, which count as unknown."
+                    )
             elif role in USUAL_NAMES or find(data.categorical, name):
                 samples[role] = categories(column, data.missing)
             else:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from staging.arrays import Array
 from staging.cohort import Cohort
-from staging.evaluation.intervals import HeldOut, Scores, bootstrap_counts, interval_text, percentile_interval
+from staging.evaluation.intervals import HeldOut, Scores, bootstrap_counts, draws_of, interval_text, percentile_interval
 from staging.evaluation.metrics import macro_auc
 from staging.evaluation.statistics import differs_by_class
 from staging.settings import Task
@@ -80,7 +80,7 @@ def subgroup_scores(held: HeldOut, cohort: Cohort, weights: Array, seed: int) ->
             row = {"variable": name, "level": level, "samples": int(inside.sum())}
             if own.any() and np.bincount(cohort.y[inside], minlength=len(cohort.classes)).min() >= _LEAST_IN_SUBGROUP:
                 aucs = macro_auc(cohort.y[held.rows[own]], held.probabilities[own], drawn[:, held.rows[own]])
-                row |= percentile_interval(aucs[0], aucs[1:])
+                row |= percentile_interval(aucs[0], draws_of(aucs, held.crossed).clip(0, 1))
             rows.append(row)
     return pd.DataFrame(rows, columns=["variable", "level", "samples", "mean", "low", "high"])
 

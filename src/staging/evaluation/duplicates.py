@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_limits
 
-from staging.arrays import Array, column_chunks, mean_filled, squared_distances, take, top
+from staging.arrays import Array, column_chunks, mean_filled, take, top
 from staging.cohort import Cohort
 from staging.preprocess.scale import Scale
 
@@ -44,12 +46,8 @@ def near_duplicates(values: Array) -> Array:
     if varied < 4 or len(usable) <= _NEIGHBOUR:
         return np.empty((0, 2), dtype=int)
     z = standardised(values[usable])
-    near, distance = np.empty((len(z), _NEIGHBOUR), dtype=int), np.empty((len(z), _NEIGHBOUR))
-    for block in column_chunks(len(z) // 8, len(z)):
-        distances = squared_distances(z[block], z)
-        distances[np.arange(len(distances)), np.arange(block.start, block.stop)] = np.inf
-        near[block] = np.argpartition(distances, _NEIGHBOUR - 1, axis=1)[:, :_NEIGHBOUR]
-        distance[block] = np.sqrt(np.take_along_axis(distances, near[block], axis=1))
+    with threadpool_limits(1, "openmp"):  # a team of OpenMP threads would make the later forks unsafe
+        distance, near = NearestNeighbors(n_neighbors=_NEIGHBOUR, algorithm="brute").fit(z).kneighbors()
     usual = np.maximum(distance.max(axis=1), np.quantile(distance, 0.05))
     ratio = 0.5 if z.shape[1] >= _MANY_FEATURES else 0.15 if z.shape[1] >= 12 else 0.01
     rows, ranks = np.nonzero(distance < ratio * np.minimum(usual[:, None], usual[near]))

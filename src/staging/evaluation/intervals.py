@@ -12,16 +12,23 @@ from staging.cohort import Cohort
 from staging.evaluation.metrics import Name, all_metrics, concordance
 
 DRAWS = 500
+# Where people are trained on as well as scored, a bootstrap of their predictions misses the luck of the training.
+# Nadeau and Bengio's correction for k folds all but doubles the variance, whatever k is.
+_WIDENING = 2**0.5
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """An arm's predictions, one entry for each time that a row was held out."""
+    """An arm's predictions, one entry for each time that a row was held out.
+
+    They are `crossed` if people scored in one split were trained on in another.
+    """
 
     repeat: Array
     rows: Array
     probabilities: Array
     predicted: Array
+    crossed: bool
 
 
 @dataclass(frozen=True)
@@ -93,11 +100,15 @@ def score(held: HeldOut, cohort: Cohort, weights: Array, overlap: float | None, 
             time, event = (cohort.samples[name].to_numpy()[rows] for name in ("time", "event"))
             parts[-1]["concordance",] = concordance(time, event.astype(bool), probabilities[:, -1], drawn)
     values = {name: np.array([part[name][0] for part in parts]) for name in parts[0]}
-    draws = {name: np.concatenate([part[name][1:] for part in parts]) for name in parts[0]}
-    people = np.bincount(cohort.y[cohort.one_row_each], minlength=len(cohort.classes)).tolist()
-    return Scores(
-        values, overlap or 0.0, draws if overlap is None else None, dict(zip(cohort.classes, people, strict=True))
-    )
+    draws = {name: np.concatenate([draws_of(part[name], held.crossed) for part in parts]) for name in parts[0]}
+    sizes = np.bincount(cohort.y[cohort.one_row_each], minlength=len(cohort.classes)).tolist()
+    people = dict(zip(cohort.classes, sizes, strict=True))
+    return Scores(values, overlap or 0.0, draws if overlap is None else None, people)
+
+
+def draws_of(scores: Array, crossed: bool) -> Array:
+    """The bootstrap draws among some scores, of which the first is the observed one."""
+    return scores[0] + (scores[1:] - scores[0]) * _WIDENING if crossed else scores[1:]
 
 
 def bootstrap_counts(people: Array, seed: int, draws: int = DRAWS) -> Array:

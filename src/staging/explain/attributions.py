@@ -3,10 +3,11 @@
 import numpy as np
 
 from staging.arrays import Array, column_chunks, generator
-from staging.models.predictors import Classifier, Forest, Linear, Network, Predictor
+from staging.models.predictors import BoostedTrees, Classifier, Forest, Linear, Network, Predictor
 from staging.quiet import quiet_libraries
 
 _LEAST_ORDERINGS = 20
+_TREES_A_SHARE, _ROWS_A_SHARE = 20, 5
 
 
 def shap_values(classifier: Classifier, x: Array, background: Array, seed: int = 0) -> Array:
@@ -19,8 +20,8 @@ def shap_values(classifier: Classifier, x: Array, background: Array, seed: int =
         values = deep_shap(predictor, x, background)
     elif isinstance(predictor, Linear):
         values = (x - background.mean(axis=0))[:, :, None] * predictor.weights
-    elif isinstance(predictor, Forest) and len(background) > 1:
-        values = tree_shap(predictor, x, background)
+    elif isinstance(predictor, Forest):
+        values = forest_shap(predictor, x, background)
     else:
         values = permutation_shap(predictor, x, background, seed)
     expected = predictor.output(x) - predictor.output(background).mean(axis=0)
@@ -55,6 +56,24 @@ def deep_shap(network: Network, x: Array, background: Array) -> Array:
     return values
 
 
+def forest_shap(forest: Forest, x: Array, background: Array) -> Array:
+    """`tree_shap`, with the background dealt among the trees of a random forest.
+
+    Bagged trees are interchangeable, so a background row need not meet them all. That saves most of the work, and
+    adds less error than choosing other background rows would. Other tree models are exact.
+    """
+    shares = min(len(forest.roots) // _TREES_A_SHARE, len(background) // _ROWS_A_SHARE)
+    if shares < 2 or isinstance(forest, BoostedTrees):
+        return tree_shap(forest, x, background)
+    dealt = list(zip(forest.parts(shares), np.array_split(background, shares), strict=True))
+    values = np.sum([tree_shap(part, x, rows) for part, rows in dealt], axis=0)
+    # The parts start from a slightly different mean than the whole does. The inputs share that difference.
+    start = forest.bias + sum(part.output(rows).mean(axis=0) for part, rows in dealt)
+    used = np.unique(forest.feature[forest.children[:, 0] != forest.children[:, 1]])
+    values[:, used] += (start - forest.output(background).mean(axis=0)) / max(len(used), 1)
+    return values
+
+
 def tree_shap(forest: Forest, x: Array, background: Array) -> Array:
     """Exact interventional values from `shap.TreeExplainer`."""
     with quiet_libraries():
@@ -80,7 +99,9 @@ def tree_shap(forest: Forest, x: Array, background: Array) -> Array:
         )
     masker = shap.maskers.Independent(background.astype(float), max_samples=len(background))
     explainer = shap.TreeExplainer({"trees": trees}, masker, feature_perturbation="interventional")
-    return np.asarray(explainer.shap_values(x.astype(float)))
+    # In short calls, because shap prints a progress bar during a long one and cannot be interrupted.
+    chunks = column_chunks(len(trees) * len(background), len(x), least=1)
+    return np.concatenate([explainer.shap_values(x[rows].astype(float)) for rows in chunks])
 
 
 def permutation_shap(predictor: Predictor, x: Array, background: Array, seed: int) -> Array:

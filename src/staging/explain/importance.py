@@ -1,6 +1,7 @@
 """Which features a model leans on, and which way."""
 
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from staging.arrays import Array, column_chunks, correlations, generator
 from staging.evaluation.metrics import brier_losses
 from staging.models.predictors import Classifier
 
-_PERMUTATIONS = 3
+_ENOUGH_SWAPS, _MOST_REPEATS = 500, 3
 _MOST_ROWS = 300
 
 
@@ -23,7 +24,8 @@ def permutation_importance(
     """
     rng = generator(seed, "importance")
     before = brier_losses(y, classifier.probabilities(x)).mean()
-    x, y = np.tile(x, (_PERMUTATIONS, 1)), np.tile(y, _PERMUTATIONS)
+    repeats = min(ceil(_ENOUGH_SWAPS / len(x)), _MOST_REPEATS)
+    x, y = np.tile(x, (repeats, 1)), np.tile(y, repeats)
     others, names = donors[rng.integers(len(donors), size=len(x))], np.array(owners, dtype=object)
     features, after = list(dict.fromkeys(owners)), []
     for chunk in column_chunks(x.size // 4, len(features), least=1):

@@ -128,8 +128,9 @@ class EnsembleModule(lightning.LightningModule):
         length, dropout = self.schedule.steps * batch, self.settings.dropout
         # A shuffle that wraps round to fill the last batch, from another row each epoch.
         order = (self._shuffles(length) + epoch * 7919) % self.rows
-        networks = torch.arange(len(order), device=self.device)[:, None]
-        x, y = self.x[networks, order], self.y[networks, order]
+        firsts = torch.arange(len(order), device=self.device)[:, None] * self.x.shape[1]
+        x = self.x.flatten(0, 1).index_select(0, (firsts + order).ravel()).unflatten(0, order.shape)
+        y = self.y.gather(1, order)
         kept = (self._uniform(length, sum(self.settings.hidden)) >= dropout) / (1 - dropout) if dropout else None
         for start in range(0, length, batch):
             rows = slice(start, start + batch)

@@ -97,6 +97,16 @@ class Forest(Predictor):
         """The nodes of each tree."""
         return [slice(start, stop) for start, stop in pairwise([*self.roots, len(self.feature)])]
 
+    def parts(self, count: int) -> list["Forest"]:
+        """Smaller forests whose outputs, with the bias, add up to this one's."""
+        parts, ends = [], np.r_[self.roots[1:], len(self.feature)]
+        for trees in np.array_split(np.arange(len(self.roots)), count):
+            first = self.roots[trees[0]]
+            nodes = slice(first, ends[trees[-1]])
+            arrays = (self.children[nodes] - first, self.feature[nodes], self.threshold[nodes], self.value[nodes])
+            parts.append(Forest(self.roots[trees] - first, *arrays, np.zeros_like(self.bias)))
+        return parts
+
     def _leaves(self, x: Array) -> Array:
         """Walk all rows down all trees at once."""
         flat, children = x.astype(np.float32).ravel(), self.children.ravel()

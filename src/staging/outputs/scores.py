@@ -49,6 +49,7 @@ def write_scores(folder: Path, cohort: Cohort, results: Sequence[Evaluated]) -> 
     shared = [scored.shared for scored in main.scored]
     return {
         "overlap": main.scores.overlap if main.scores.draws is None else None,
+        "bootstrap_widened": main.held_out.crossed,
         "batch_corrected": bool(main.prepared[0].transform.nuisance.shares.get("batch")),
         "audit": audit(cohort, settings.task, main.scores, constant_of(results).scores, shared),
         "arms": arms,

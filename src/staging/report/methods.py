@@ -143,7 +143,8 @@ def _model(run: Run) -> _Sentences:
 def _scoring(run: Run) -> _Sentences:
     interval = "the Nadeau-Bengio correction for overlapping resplits"
     if run.record["overlap"] is None:
-        interval = "a bootstrap of people"
+        widened = ", with its variance doubled to allow for overlapping training sets"
+        interval = "a bootstrap of people" + (widened if run.record.get("bootstrap_widened") else "")
     baselines = "; ".join(arm_title(arm) for arm in arms(run, "baseline"))
     yield "The predicted class was the one most raised above its prevalence."
     yield (

@@ -45,7 +45,7 @@ def _cost(run: Run) -> Figure | None:
         axis.annotate(fill(row.markers, 24), (row.cost, row.auc), xytext=(5, 3), textcoords="offset points", fontsize=7)
     axis.set(xlabel="Cost", ylabel="ROC AUC")
     axis.margins(x=0.15)
-    axis.legend()
+    axis.legend(loc="lower right", frameon=True)
     return figure
 
 

@@ -93,6 +93,7 @@ def _scores(run: Run, reference: Run) -> Scores:
         people.index.get_indexer(table["sample_id"]),
         table[[f"p_{name}" for name in run.classes]].to_numpy(),
         pd.Index(run.classes).get_indexer(table["predicted"]),
+        crossed="fold" in table or table["resplit"].nunique() > 1,
     )
     weights = reference.weights[people.index].to_numpy()
     return score(held, cohort, weights, reference.record["overlap"], reference.settings.seed)

@@ -57,7 +57,8 @@ class Evaluated:
         if self.pooled and self.arm.settings.model.name == "constant":
             # Each fold's constant leans away from the people that it holds out, which pooling would score as skill.
             probabilities = np.broadcast_to(probabilities.mean(axis=0), probabilities.shape)
-        return HeldOut(self._by_row([split.repeat for split in self.arm.splits]), rows, probabilities, predicted)
+        repeats = self._by_row([split.repeat for split in self.arm.splits])
+        return HeldOut(repeats, rows, probabilities, predicted, crossed=len(self.arm.splits) > 1)
 
     @cached_property
     def scores(self) -> Scores:

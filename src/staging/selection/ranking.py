@@ -1,10 +1,15 @@
 """Three ways to rank features: the F test, XGBoost's gain, and ridge elimination."""
 
+from itertools import groupby
+from math import ceil
+
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from staging.arrays import Array, one_hot, top
+from staging.arrays import Array, generator, one_hot, top
 from staging.settings import Trees
+
+_COLUMNS_A_BLOCK = 2500
 
 
 def f_statistics(x: Array, y: Array, fold: Array) -> Array:
@@ -22,29 +27,35 @@ def f_statistics(x: Array, y: Array, fold: Array) -> Array:
 
 
 def xgboost_gain(x: Array, y: Array, trees: Trees, seed: int, device: str = "cpu") -> Array:
-    """Each column's share of the total gain of a boosted classifier."""
+    """Each column's share of the total gain of a boosted classifier.
+
+    XGBoost builds histograms of every column, sampled or not. So many columns are dealt into random blocks, which
+    take the rounds in turn. Each column is still offered to `column_share` of the trees.
+    """
     import xgboost
 
     classes = int(y.max()) + 1
-    objective = (
-        {"objective": "multi:softprob", "num_class": classes} if classes > 2 else {"objective": "binary:logistic"}
-    )
+    count = min(ceil(x.shape[1] / _COLUMNS_A_BLOCK), int(1 / trees.column_share), trees.rounds)
+    blocks = list(map(np.sort, np.array_split(generator(seed, "blocks").permutation(x.shape[1]), count)))
     params = {
-        **objective,
+        **({"objective": "multi:softprob", "num_class": classes} if classes > 2 else {"objective": "binary:logistic"}),
         "max_depth": trees.depth,
         "max_bin": trees.bins,
-        "colsample_bytree": trees.column_share,
+        "colsample_bytree": min(trees.column_share * count, 1),
         "eta": trees.learning_rate,
         "min_child_weight": min(1, len(y) / 100),  # the default of 1 allows no split in a tiny cohort
-        "seed": seed,
         "device": device,
         "nthread": 1,  # resplits run side by side, and a second OpenMP team beside torch's crashes macOS
         "verbosity": 0,
     }
-    booster = xgboost.train(params, xgboost.QuantileDMatrix(x, y, max_bin=trees.bins, nthread=1), trees.rounds)
-    gain = np.zeros(x.shape[1])
-    for name, value in booster.get_score(importance_type="total_gain").items():
-        gain[int(name[1:])] = value
+    matrices = [xgboost.QuantileDMatrix(x[:, columns], y, max_bin=trees.bins, nthread=1) for columns in blocks]
+    gain, margin = np.zeros(x.shape[1]), None
+    for turn, (at, rounds) in enumerate(groupby(number % count for number in range(trees.rounds))):
+        matrices[at].set_info(base_margin=margin)
+        booster = xgboost.train(params | {"seed": seed + turn}, matrices[at], len(list(rounds)))
+        margin = booster.predict(matrices[at], output_margin=True)
+        for name, value in booster.get_score(importance_type="total_gain").items():
+            gain[blocks[at][int(name[1:])]] += value
     return gain / max(gain.sum(), 1e-12)
 
 

@@ -279,3 +279,8 @@ def test_public_sets_load_as_they_are(name, options, shape, public_data):
 def test_one_word_beyond_ascii_is_read_wherever_it_lies(word, encoding, rows, tmp_path):
     (path := tmp_path / "words.csv").write_bytes(("s1,0.778,CN\n" * rows + f"s2,0.5,{word}\n").encode(encoding))
     assert list(text_lines(File(path)))[-1] == f"s2,0.5,{word}\n"
+
+
+def test_a_table_with_no_genes_left_is_an_error():
+    with pytest.raises(InputError, match="no genes left"):
+        cohort_of(*expression(), data__exclude=["g*"])

@@ -55,7 +55,7 @@ def xgboost_gain(x: Array, y: Array, trees: Trees, seed: int, device: str = "cpu
         booster = xgboost.train(params | {"seed": seed + turn}, matrices[at], len(list(rounds)))
         margin = booster.predict(matrices[at], output_margin=True)
         for name, value in booster.get_score(importance_type="total_gain").items():
-            gain[blocks[at][int(name[1:])]] += value
+            gain[blocks[at][int(name[1:])]] += np.sum(value)
     return gain / max(gain.sum(), 1e-12)
 
 

@@ -67,6 +67,8 @@ def gather_features(records: Records, markers: pd.DataFrame, settings: Settings)
         return clinical
     columns = np.argsort(probes.to_numpy(str), kind="stable")
     columns = columns[~probes[columns].isin([*dropped, *clinical.names, ""])]
+    if not len(columns):
+        raise InputError(f"{records.origin.name} has no genes left: each has no name, or is in data.exclude.")
     rows = genes.rows.index.get_indexer(markers.index)
     values = np.empty((len(rows), len(columns) + len(clinical.names)), dtype=np.float32, order="F")
     for chunk in column_chunks(len(rows), len(columns)):

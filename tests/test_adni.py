@@ -231,3 +231,11 @@ def test_the_at_risk_subgroup_starts_at_its_amyloid_scan(download):
         for at_risk in (False, True)
     )
     assert (after - before) * 365.25 == pytest.approx(30)
+
+
+def test_a_stray_word_can_be_declared_missing_as_its_error_says(download):
+    (download / "ADNIMERGE_08Jan2024.csv").write_text(MERGE.replace(">1700", "pending"))
+    with pytest.raises(InputError, match=r"data.missing=\[pending\]"):
+        records(download, modality="clinical")
+    sheet = records(download, modality="clinical", data__missing=["pending"]).sheet
+    assert sheet["ABETA"].dropna().tolist() == [700, 200]

@@ -99,7 +99,7 @@ def try_numbers(column: pd.Series, missing: Collection[str] = ()) -> tuple[pd.Se
     return pd.Series(numbers, column.index, name=column.name), column.iloc[positions]
 
 
-def numbers(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
+def numbers(column: pd.Series, missing: Collection[str]) -> pd.Series:
     """A column that must be numeric."""
     values, stray = try_numbers(column, missing)
     if len(stray):

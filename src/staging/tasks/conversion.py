@@ -28,8 +28,8 @@ def conversion(records: Records, subjects: pd.Series, settings: Settings) -> Out
         later = reasons[LATER_VISIT]
         reasons = {"not MCI at the start": (course["diagnosis"] != "MCI") & ~later, **reasons}
     if settings.task.at_risk:
-        mmse = numbers(records.sheet[require(records.sheet, "MMSE", "task.at_risk")])
-        at_risk = (amyloid_suvr(records.sheet) > AMYLOID_POSITIVE_SUVR) & (mmse <= AT_RISK_MMSE)
+        mmse = numbers(records.sheet[require(records.sheet, "MMSE", "task.at_risk")], settings.data.missing)
+        at_risk = (amyloid_suvr(records.sheet, settings.data.missing) > AMYLOID_POSITIVE_SUVR) & (mmse <= AT_RISK_MMSE)
         reasons[f"not known to be amyloid positive with an MMSE of {AT_RISK_MMSE} or less"] = ~at_risk
     table = course[["time", "event", "free"]].assign(
         label=label_at(course, settings.task.horizon_years),

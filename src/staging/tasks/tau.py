@@ -1,5 +1,7 @@
 """Tau positivity in amyloid-positive MCI (Kim et al. 2021)."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -22,11 +24,9 @@ def tau(records: Records, subjects: pd.Series, settings: Settings) -> Outcome:
     """Label people as tau positive from Braak stage III/IV."""
     sheet = records.sheet
     column = label_column(sheet, settings.data.label)
-    uptake = pd.DataFrame(
-        {name: numbers(sheet[require(sheet, name, "task=tau")]) for name, _ in BRAAK_THRESHOLDS.values()}
-    )
-    stages = braak_stage(uptake)
-    amyloid = amyloid_suvr(sheet)
+    regions = {name: sheet[require(sheet, name, "task=tau")] for name, _ in BRAAK_THRESHOLDS.values()}
+    uptake = pd.DataFrame({name: numbers(cells, settings.data.missing) for name, cells in regions.items()})
+    stages, amyloid = braak_stage(uptake), amyloid_suvr(sheet, settings.data.missing)
     reasons = {
         "no usable flortaucipir scan": uptake.isna().any(axis=1),
         "not MCI at the scan": text_cells(sheet[column]).map(stage_of) != "MCI",
@@ -44,6 +44,6 @@ def braak_stage(uptake: pd.DataFrame) -> pd.Series:
     return pd.Series(np.select(over, list(BRAAK_THRESHOLDS), "0"), uptake.index, dtype=object)
 
 
-def amyloid_suvr(sheet: pd.DataFrame) -> pd.Series:
+def amyloid_suvr(sheet: pd.DataFrame, missing: Collection[str]) -> pd.Series:
     """Florbetapir uptake."""
-    return numbers(sheet[find(sheet, "amyloid_suvr") or require(sheet, "AV45", "This task")])
+    return numbers(sheet[find(sheet, "amyloid_suvr") or require(sheet, "AV45", "This task")], missing)

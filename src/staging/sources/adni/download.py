@@ -1,6 +1,7 @@
 """Finding ADNI's tables in a folder, and the conventions that they share."""
 
 import re
+from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
 
@@ -38,8 +39,8 @@ _BASELINE_CODES = ("sc", "scmri", "m0", "m00", "v01", "v02", "v03", "4_sc", "4_b
 class Download:
     """The tables in a folder, its subfolders and its zips."""
 
-    def __init__(self, folder: str | Path, origin: Origin) -> None:
-        self.folder, self.origin = Path(folder), origin
+    def __init__(self, folder: str | Path, origin: Origin, missing: Collection[str]) -> None:
+        self.folder, self.origin, self._missing = Path(folder), origin, missing
         if not self.folder.exists():
             raise InputError(f"data.dir {folder} does not exist. Name the folder of ADNI downloads.")
         paths = sorted(self.folder.rglob("*")) if self.folder.is_dir() else [self.folder]
@@ -67,7 +68,7 @@ class Download:
     def table(self, table: str, needed_by: str = "this study") -> "Table":
         """Read a table."""
         file = self.file(table, needed_by)
-        return Table(read_sheet(file, ("RID", "PTID")), file.name)
+        return Table(read_sheet(file, ("RID", "PTID")), file.name, self._missing)
 
     def _matching(self, table: str) -> list[File]:
         return [file for file in self._files if re.search(_FILE_NAMES[table], file.name.upper())]
@@ -76,8 +77,8 @@ class Download:
 class Table:
     """A table's cells, with `keys`: each row's `rid`, translated visit `code`, and `date`."""
 
-    def __init__(self, cells: pd.DataFrame, name: str) -> None:
-        self.cells, self.name = cells, name
+    def __init__(self, cells: pd.DataFrame, name: str, missing: Collection[str]) -> None:
+        self.cells, self.name, self._missing = cells, name, missing
         self._by_plain = {plain(column): column for column in cells}
         person = self.text("RID") if self.has("RID") else self.required("PTID")
         code = self.text("VISCODE2", "VISCODE", "Visit_Code").str.lower()
@@ -109,7 +110,7 @@ class Table:
         """A numeric column. ADNI's missing codes -1 and -4 are real values only in a `signed` one."""
         if not self.has(name):
             return pd.Series(float("nan"), self.cells.index)
-        values = numbers(self.cells[self._by_plain[plain(name)]].rename(f"{name} of {self.name}"))
+        values = numbers(self.cells[self._by_plain[plain(name)]].rename(f"{name} of {self.name}"), self._missing)
         return values if signed else values.mask(values.isin((-1, -4)))
 
 

@@ -32,7 +32,7 @@ def read_adni(settings: Settings) -> Records:
     if Path(location, "SIMULATED.txt").exists():  # the simulator's folder, however it was named
         origin.name, origin.simulated = "simulated download", True
         origin.marker_genes = read_gene_sets(str(Path(location, "marker_genes.gmt")))
-    download = Download(location, origin)
+    download = Download(location, origin, settings.data.missing)
     modality, genes = settings.modality, None
     profile = download.file("ADNI_Gene_Expression_Profile", f"modality={modality.name}") if modality.genes else None
     visits = Visits(download)

@@ -142,8 +142,12 @@ class Kernel(Predictor):
     gamma: float
 
     def output(self, x: Array) -> Array:  # noqa: D102
-        similarity = np.exp(-self.gamma * squared_distances(x, self.support.astype(x.dtype)))
-        return similarity @ self.weights.astype(x.dtype) + self.bias
+        support, weights, outputs = self.support.astype(x.dtype), self.weights.astype(x.dtype), []
+        for rows in column_chunks(4 * len(support), len(x), least=16):
+            similarity = squared_distances(x[rows], support)
+            similarity *= x.dtype.type(-self.gamma)
+            outputs.append(np.exp(similarity, out=similarity) @ weights)
+        return np.concatenate(outputs) + self.bias
 
 
 @storable

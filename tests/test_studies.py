@@ -211,3 +211,16 @@ def test_skipped_permutation_importance_is_noted(train, monkeypatch):
     run = train(markers(), modality="clinical", selection="none", model="lda")
     assert run.table("explain/importance").empty
     assert any("Permutation importance was skipped" in note for note in run.record["notes"])
+
+
+def test_a_cost_for_a_group_that_is_not_compared_is_an_error(train):
+    with pytest.raises(staging.InputError, match=r"compare\.costs names genes"):
+        train(markers(), modality="clinical", compare__groups=["strong", "weak"], compare__costs={"genes": 5})
+
+
+def test_random_panels_match_the_selection_even_where_a_network_connects_nothing(train):
+    table = markers()[["sample_id", "label", "noise", "age"]]
+    options = {"selection": "none", "model": "bayesian_network", "explain__network_bootstraps": 5}
+    run = train(table, modality="clinical", panel_curves=True, **options)
+    assert run.table("panel").empty
+    assert {arm["value"] for arm in run.record["arms"] if arm["role"] == "random"} == {2}

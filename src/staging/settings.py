@@ -254,6 +254,12 @@ class Settings(Section):
         by_default = self.data.kind in ("adni", "simulated") and not modality.markers
         return modality.groups or (modality.default_groups if by_default else ())
 
+    @property
+    def named_groups(self) -> list[str]:
+        """The marker groups of the main arm and of the comparison."""
+        in_sets = (name for groups in self.compare.sets.values() for name in groups)
+        return [*self.feature_groups, *self.compare.base, *self.compare.groups, *in_sets]
+
     def model_named(self, name: ModelName) -> Model:
         """One model of the study. `model.params` and a search grid belong to the main one alone."""
         own = name == self.model.name

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from staging.cohort import Cohort
-from staging.cohort.markers import groups_in_use
 from staging.cohort.symbols import read_gene_sets
 from staging.errors import InputError, some
 from staging.evaluation.checks import Inspection
@@ -46,7 +46,7 @@ def run_study(inspection: Inspection, settings: Settings, progress: Progress) ->
         results = engine.run(arms)
         main = results[0]
         if settings.panel_curves:
-            size = round(len(main.panels) / len(main.arm.splits))
+            size = round(fmean(len(set(prepared.transform.owners)) for prepared in main.prepared))
             results += engine.run([main.arm, *panel_arms(main.arm, cohort, size)])[1:]
         if settings.model.name == "bayesian_network":
             count = settings.explain.network_bootstraps
@@ -78,5 +78,6 @@ def _check_requests(cohort: Cohort, settings: Settings) -> None:
         read_gene_sets(path)
     if unknown := set(settings.explain.prevalence) - set(cohort.classes):
         raise InputError(f"explain.prevalence names {some(unknown)}, but the classes are {some(cohort.classes)}.")
-    if unknown := set(settings.compare.costs) - {"genes", *(groups := groups_in_use(settings))}:
+    groups = set(settings.named_groups)
+    if unknown := set(settings.compare.costs) - groups:
         raise InputError(f"compare.costs names {some(unknown)}, but the groups compared are {some(sorted(groups))}.")

@@ -14,9 +14,7 @@ def group_named(settings: Settings, name: str) -> Group:
 
 def groups_in_use(settings: Settings) -> dict[str, Group]:
     """Every group of markers that the study reads. In a fusion, `genes` names the other features."""
-    compare = settings.compare
-    names = [*settings.feature_groups, *compare.base, *compare.groups]
-    names += [name for members in compare.sets.values() for name in members]
+    names = settings.named_groups
     groups = {name: group_named(settings, name) for name in names if name != "genes" or not settings.modality.genes}
     if settings.modality.markers:
         groups["modality.markers"] = Group(markers=settings.modality.markers)

@@ -99,10 +99,10 @@ class Forest(Predictor):
 
     def parts(self, count: int) -> list["Forest"]:
         """Smaller forests whose outputs, with the bias, add up to this one's."""
-        parts, ends = [], np.r_[self.roots[1:], len(self.feature)]
+        parts, spans = [], self.spans()
         for trees in np.array_split(np.arange(len(self.roots)), count):
             first = self.roots[trees[0]]
-            nodes = slice(first, ends[trees[-1]])
+            nodes = slice(first, spans[trees[-1]].stop)
             arrays = (self.children[nodes] - first, self.feature[nodes], self.threshold[nodes], self.value[nodes])
             parts.append(Forest(self.roots[trees] - first, *arrays, np.zeros_like(self.bias)))
         return parts

@@ -45,9 +45,8 @@ def _write_risk_groups(folder: Path, main: Evaluated, columns: list[int]) -> Non
     risk = pd.Series(held.probabilities[:, -1]).groupby(held.rows).mean()
     risk = risk[cohort.y[risk.index] >= 0]
     group = risk_groups(risk)
-    markers = pd.DataFrame(transform.apply(cohort, risk.index.to_numpy()), risk.index, transform.inputs).iloc[
-        :, columns
-    ]
+    inputs = pd.DataFrame(transform.apply(cohort, risk.index.to_numpy()), risk.index, transform.inputs)
+    markers = inputs.iloc[:, columns]
 
     people = pd.DataFrame({"sample_id": cohort.samples.index[risk.index], "risk": risk, "group": group})
     people = people.join(disruption(markers, group))

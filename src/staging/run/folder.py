@@ -135,6 +135,8 @@ def claim(settings: Settings, data: str) -> Iterator[Run]:
         new = not (path / "run.json").exists()
         run = _begun(path, settings, data) if new else _resumed(Run(path), data)
         if not run.finished:
+            for partial in path.rglob(".*.partial.*"):
+                partial.unlink()
             text = yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
             storage.write_text(path / "config.yaml", text)
         try:
@@ -170,8 +172,6 @@ def _resumed(run: Run, data: str) -> Run:
             f"The data has changed since the run in {run.path} was started, and results are never mixed. Choose "
             "another out=."
         )
-    for partial in run.path.rglob(".*.partial.*"):
-        partial.unlink()
     return run
 
 

@@ -14,6 +14,7 @@ from staging.explain.local import lime_explanation
 from staging.models.bayesian_network import resampled_arcs
 from staging.models.fitting import fit_classifiers
 from staging.models.predictors import Classifier
+from staging.models.training import Training
 from staging.run.arms import Arm
 from staging.run.datamodule import AllFeaturesDataModule, SplitDataModule, datamodule_named
 from staging.run.results import MOST_EXPLAINED_INPUTS, MOST_PERMUTED_INPUTS, Explained, Prepared, Scored, Unit
@@ -41,19 +42,20 @@ def prepare(arm: Arm, split: Split, tree_device: str) -> Prepared:
 
 def fit(arm: Arm, units: Sequence[Unit], device: str, logs: Path | None) -> list[Unit]:
     """Fit the models of some prepared splits together."""
-    classifiers = _fit(arm, [datamodule(arm, unit) for unit in units], device, logs)
+    classifiers = _fit(arm, units, [datamodule(arm, unit).training() for unit in units], device, logs)
     return [replace(unit, classifier=classifier) for unit, classifier in zip(units, classifiers, strict=True)]
 
 
 def fit_and_score(arm: Arm, units: Sequence[Unit], logs: Path | None) -> list[Unit]:
     """Take some splits through whichever stages they still need. Only models that will be stored come back."""
     modules = [datamodule(arm, unit) for unit in units]
+    trainings = [module.training() for module in modules]
     stored = [unit.classifier for unit in units if unit.classifier]
-    classifiers = stored if len(stored) == len(units) else _fit(arm, modules, "cpu", logs)
+    classifiers = stored if len(stored) == len(units) else _fit(arm, units, trainings, "cpu", logs)
     done = []
-    for module, classifier in zip(modules, classifiers, strict=True):
+    for module, training, classifier in zip(modules, trainings, classifiers, strict=True):
         kept = classifier if keeps_model(arm, module.split) else None
-        done.append(Unit(module.split, None, kept, _score(arm, module, classifier)))
+        done.append(Unit(module.split, None, kept, _score(arm, module, training, classifier)))
     return done
 
 
@@ -69,15 +71,17 @@ def bootstrap_arcs(arm: Arm, unit: Unit, numbers: range) -> list[set[tuple[int, 
     return [resampled_arcs(training, number, **arm.settings.model.params | searched) for number in numbers]
 
 
-def _fit(arm: Arm, modules: Sequence[SplitDataModule], device: str, logs: Path | None) -> list[Classifier]:
-    trainings, settings, logger = [module.training() for module in modules], arm.settings, None
+def _fit(
+    arm: Arm, units: Sequence[Unit], trainings: Sequence[Training], device: str, logs: Path | None
+) -> list[Classifier]:
+    settings, logger = arm.settings, None
     if logs and settings.logger and arm.role == "main":
-        logger = _LOGGERS[settings.logger](logs, name="", version=modules[0].split.name)
+        logger = _LOGGERS[settings.logger](logs, name="", version=units[0].split.name)
     model = settings.model if trainings[0].x.shape[1] else settings.model.but(name="constant", params={})
     return fit_classifiers(trainings, model, device, logger or False)
 
 
-def _score(arm: Arm, module: SplitDataModule, classifier: Classifier) -> Scored:
+def _score(arm: Arm, module: SplitDataModule, training: Training, classifier: Classifier) -> Scored:
     cohort, test = arm.cohort, module.split.test
     x = module.held_out()
     probabilities = classifier.probabilities(module.held_out(True) if classifier.predictor.takes_missing else x)
@@ -91,24 +95,28 @@ def _score(arm: Arm, module: SplitDataModule, classifier: Classifier) -> Scored:
     return replace(
         scored,
         unseen_batch=int(module.prepared.transform.nuisance.unseen_batch(cohort.samples.iloc[test]).sum()),
-        importance=_importance(module, classifier, x[known], cohort.y[test[known]]),
-        explained=_explain(arm, module, classifier, x[known], test[known]) if explainable else None,
+        importance=_importance(module, training, classifier, x[known], cohort.y[test[known]]),
+        explained=_explain(arm, module, training, classifier, x[known], test[known]) if explainable else None,
     )
 
 
-def _importance(module: SplitDataModule, classifier: Classifier, x: Array, y: Array) -> dict[str, dict[str, float]]:
+def _importance(
+    module: SplitDataModule, training: Training, classifier: Classifier, x: Array, y: Array
+) -> dict[str, dict[str, float]]:
     owners, found = module.prepared.transform.owners, {}
     if classifier.impurity is not None:
         found["gini"] = dict.fromkeys(owners, 0.0)
         for name, value in zip(owners, classifier.impurity.tolist(), strict=True):
             found["gini"][name] += value
     if len(y) and module.settings.modality.clinical and len(owners) <= MOST_PERMUTED_INPUTS:
-        found["permutation"] = permutation_importance(classifier, x, y, module.training().x, owners, module.seed)
+        found["permutation"] = permutation_importance(classifier, x, y, training.x, owners, module.seed)
     return found
 
 
-def _explain(arm: Arm, module: SplitDataModule, classifier: Classifier, x: Array, rows: Array) -> Explained:
-    settings, cohort, training = arm.settings.explain, arm.cohort, module.training()
+def _explain(
+    arm: Arm, module: SplitDataModule, training: Training, classifier: Classifier, x: Array, rows: Array
+) -> Explained:
+    settings, cohort = arm.settings.explain, arm.cohort
     ids = cohort.samples.index
     background = generator(module.seed, "background").permutation(training.x)[: settings.background]
     if module.split.final:  # kept so that a sample which was never held out can be explained later

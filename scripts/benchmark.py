@@ -4,7 +4,7 @@ import argparse
 import platform
 from pathlib import Path
 
-from benchmarks import accuracy, interfaces, speed, validity
+from benchmarks import accuracy, interfaces, speed, stops, validity
 from benchmarks.harness import Bench
 from staging.quiet import quiet_libraries
 from staging.run.workers import allotted_cores
@@ -24,6 +24,7 @@ SECTIONS = {
     "scores": accuracy.scores,
     "lists": validity.lists,
     "noise": validity.noise,
+    "stops": stops.stops,
 }
 
 if __name__ == "__main__":

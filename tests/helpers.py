@@ -1,9 +1,14 @@
 """Generated cohorts."""
 
+import re
+import shlex
+
 import numpy as np
 import pandas as pd
+import pytest
 
 import staging
+from staging.config import parse_words
 from staging.models.training import Training
 
 SMALL = {"data__simulation": {"samples": 300, "probes": 2500, "people": 900}}
@@ -51,3 +56,34 @@ def training(rows=120, columns=5, classes=3, seed=0):
 
 def probabilities(run):
     return run.predictions.filter(like="p_").to_numpy()
+
+
+def auc(run):
+    return run.metrics["auc"]["macro"]["mean"]
+
+
+def listed(run):
+    """The features in the risk, moderate-risk and suppressor lists."""
+    ranked = run.table("genes/ranked")
+    return set(ranked.loc[ranked["category"].isin(["risk", "moderate_risk", "suppressor"]), "feature"])
+
+
+def noise(rows, columns, seed=0):
+    ids = pd.Index([f"n{seed}x{number:03d}" for number in range(rows)], name="sample_id")
+    return pd.DataFrame(np.random.default_rng(seed).normal(7, 1, (rows, columns)).round(3), ids).add_prefix("g")
+
+
+def shifted(table, by, size=1.0, seed=1):
+    """A table in which rows with one value of `by` share a shift in every column."""
+    codes = pd.factorize(np.asarray(by))[0]
+    return (table + size * np.random.default_rng(seed).normal(size=(codes.max() + 1, table.shape[1]))[codes]).round(3)
+
+
+def advice(match, function, *arguments, **options):
+    """The options that a call's error tells the user to paste into a shell, parsed as the command line would."""
+    with pytest.raises(staging.InputError, match=match) as caught:
+        function(*arguments, **options)
+    words = re.findall(
+        r"""'data\.[^=']+=(?:[^']|'"'"')*'|\b[a-z_.]+(?:\.\w+)?=(?:\[\S*?\]|[\w/-]+)""", str(caught.value)
+    )
+    return parse_words([word for found in words for word in shlex.split(found)])

@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -95,3 +96,10 @@ def test_a_sweep(tmp_path, monkeypatch):
     assert main(["train", "--multirun", "model=lda,cart", "seed=range(2)", *words]) == 0
     found = [open_run(tmp_path / "sweep" / str(number)).settings for number in range(4)]
     assert [(one.model.name, one.seed) for one in found] == [("lda", 0), ("lda", 1), ("cart", 0), ("cart", 1)]
+
+
+def test_output_that_the_terminal_cannot_encode_does_not_crash(tmp_path, monkeypatch):
+    markers(classes=("Aβ-", "Aβ+")).to_csv(path := tmp_path / "table.csv", index=False)
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["inspect", "modality=clinical", "data=table", f"data.path={path}"]) == 0
+    assert rb"A\u03b2+" in stream.buffer.getvalue()

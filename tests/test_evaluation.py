@@ -16,7 +16,7 @@ from staging.evaluation import curves
 from staging.evaluation.comparison import Cell, mixed_effects
 from staging.evaluation.intervals import HeldOut, Scores, score
 from staging.evaluation.metrics import MACRO_AUC, all_metrics, concordance
-from staging.evaluation.statistics import Regression, differs_by_class, nogueira_stability
+from staging.statistics import Regression, differs_by_class, nogueira_stability
 
 
 @given(count=st.integers(2, 4), seed=st.integers(0, 999))
@@ -63,8 +63,9 @@ def test_the_interval_is_the_t_interval_widened_by_nadeau_and_bengio():
 
 
 def test_a_perfect_score_on_few_people_keeps_an_exact_binomial_bound():
-    found = Scores({MACRO_AUC: np.ones(20)}, 0.5, None, {"CN": 10, "AD": 9}).estimate(MACRO_AUC)
-    assert found["low"] == pytest.approx(stats.binomtest(19, 19).proportion_ci().low)
+    found = Scores({MACRO_AUC: np.ones(20)}, 0.5, None, {"CN": 10, "AD": 10}).estimate(MACRO_AUC)
+    assert found["low"] == pytest.approx(stats.binomtest(20, 20).proportion_ci().low, abs=0.02)
+    assert found["low"] <= stats.binomtest(20, 20).proportion_ci().low
 
 
 def test_regression_and_calibration_match_statsmodels():

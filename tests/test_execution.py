@@ -1,6 +1,7 @@
 """Workers, clusters, interruptions and the folder's safety."""
 
 import errno
+import os
 import signal
 import socket
 import subprocess
@@ -17,6 +18,7 @@ from filelock import FileLock
 
 from helpers import expression, markers
 from staging import InputError, open_run, storage
+from staging.run.workers import Job, Workers
 
 COMMAND = [sys.executable, "-m", "staging", "train", "accelerator=cpu"]
 
@@ -189,3 +191,31 @@ def test_a_modality_of_your_own_never_reuses_selections_from_before_it_was_edite
 def test_a_datamodule_that_is_none_is_an_error(name, message, train):
     with pytest.raises(InputError, match=message):
         train(markers(), modality="clinical", modality__datamodule=name)
+
+
+def _sees_a_gpu(_):
+    return torch.cuda.is_available(), os.getppid(), getattr(torch, "inherited", False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere workers are threads")
+@pytest.mark.parametrize("used", [False, True])
+def test_workers_never_see_a_gpu_and_are_not_forked_from_a_process_that_used_one(used, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: used)
+    monkeypatch.setattr(torch, "inherited", True, raising=False)
+    with Workers([None], 2) as workers:
+        assert dict(workers.run([Job(_sees_a_gpu, 0, ())])) == {0: (False, os.getpid(), not used)}
+
+
+def test_a_study_after_one_that_used_cuda_gives_the_same_result(train, genes, new_cache, monkeypatch):
+    expected = train(*genes, resplits=2)
+    new_cache()
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    assert_same(train(*genes, resplits=2, workers=2), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_studies_on_the_gpu_and_the_cpu_can_follow_one_another(train, genes):
+    runs = [train(*genes, accelerator=name, workers=2, permutations=1) for name in ("gpu", "cpu", "gpu")]
+    assert runs[0].record["devices"] == runs[2].record["devices"] != runs[1].record["devices"]

@@ -107,11 +107,9 @@ def test_clinical_prediction_with_categories_gaps_and_extra_columns(model, train
 
 
 def test_prediction_reads_adni_files_and_flags_unseen_batches(simulated_run):
-    scored = staging.predict(simulated_run, data="simulated", **SMALL)
+    scored = staging.predict(simulated_run, data="simulated", **SMALL, data__same_batches=True)
     assert (len(scored), set(scored["flags"])) == (300, {"simulated"})
-    assert set(staging.predict(simulated_run, data="simulated", **SMALL, data__batch=None)["flags"]) == {
-        "unseen batch; simulated"
-    }
+    assert set(staging.predict(simulated_run, data="simulated", **SMALL)["flags"]) == {"unseen batch; simulated"}
 
 
 def test_a_frozen_model_scores_as_predict_does(run, validate):

@@ -32,7 +32,12 @@ TEXT_FORMS = {
     "R row names": lambda table: table.set_index(table.columns[0]).to_csv(index_label=False).encode(),
     "R row numbers": lambda table: table.to_csv().encode(),
     "gzip": lambda table: gzip.compress(table.to_csv(index=False).encode()),
-    "row of totals": lambda table: (table.to_csv(index=False) + "Total" + ",5" * (table.shape[1] - 1)).encode(),
+    "row of totals": lambda table: (
+        pd.concat([table, table.sum(numeric_only=True).to_frame().T.assign(**{table.columns[0]: "Total"})])
+        .to_csv(index=False)
+        .encode()
+    ),
+    "CR line ends and one last LF": lambda table: table.to_csv(index=False, lineterminator="\r").encode() + b"\n",
 }
 
 
@@ -163,7 +168,7 @@ def test_censored_values_keep_their_limit():
         (lambda t: t.assign(code=(t["label"] == "AD") * 3), {}, "'code' is a copy of the label"),
         (lambda t: t.assign(finer=t["label"] + t["sex"]), {}, "'finer' is a copy of the label"),
         (lambda t: t.assign(barcode=t["sample_id"] + "b"), {}, "'barcode' is different for nearly every sample"),
-        (lambda t: t.assign(order=range(len(t))), {}, "'order' is different for nearly every sample"),
+        (lambda t: t.assign(order=np.arange(len(t)) * 7 % 61), {}, "'order' is different for nearly every sample"),
         (lambda t: t, {"modality__markers": ["strnog"]}, "Did you mean 'strong'"),
         (lambda t: t, {"modality__markers": ["label"]}, "tells the outcome"),
         (lambda t: t, {"data__exclude": ["nothing"]}, "data.exclude names 'nothing'"),
@@ -256,8 +261,16 @@ def test_text_stays_text_in_a_spreadsheet_and_reads_back(tmp_path, cell):
         ("gse97760", {}, (19, 50683)),
         ("tox171", {}, (171, 5748)),
         ("khan", {}, (63, 2308)),
+        ("autism", {}, (250, 1000)),
+        ("gravier", {}, (168, 2905)),
+        ("hatzis", {}, (391, 1689)),
+        ("lenz", {}, (351, 3833)),
+        ("mdd", {}, (157, 500)),
+        ("mtbls92", {}, (253, 138)),
+        ("platelets", {}, (81, 18410)),
+        ("singh", {}, (102, 12600)),
         ("bladderbatch", {}, (57, 22283)),
-        ("all_leukemia", {"data__classes": ["NEG", "BCR/ABL", "ALL1/AF4"]}, (121, 12625)),
+        ("all_leukemia", {"data__classes": ["NEG", "BCR/ABL", "ALL1/AF4"], "data__covariates": ["BT"]}, (121, 12625)),
         ("wu_adrc_neuropsych", {"data__label": "group"}, (118, 14)),
         ("csf_craig_schapiro", {}, (333, 130)),
     ],

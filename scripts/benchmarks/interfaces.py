@@ -12,7 +12,7 @@ import pyarrow.csv
 import staging
 import staging.study  # so that no function's time includes the imports
 from benchmarks.harness import Bench, show, timed
-from staging.cohort.labels import STAGES
+from staging.cohort.stages import STAGES
 
 # The modality, then the people to train on, the people of another cohort, and the features.
 _INPUTS = {

@@ -11,7 +11,7 @@ from scipy.stats import kstest
 import staging
 from benchmarks.harness import Bench, arm_of, show, simulated
 from staging.cohort import Cohort, Features, Origin
-from staging.cohort.labels import STAGES
+from staging.cohort.stages import STAGES
 from staging.cohort.symbols import annotate
 from staging.evaluation.intervals import interval_text
 from staging.evaluation.metrics import MACRO_AUC

@@ -18,10 +18,9 @@ from staging.run.progress import Progress
 from staging.settings import Settings
 from staging.sources import read_records
 from staging.storage import check_empty, write_csv
-from staging.tasks import labelled_cohort
 
 if TYPE_CHECKING:
-    from staging.evaluation.checks import Inspection
+    from staging.checks import Inspection
 
 log = logging.getLogger(__name__)
 
@@ -158,7 +157,7 @@ def _training_cohort(trained: Run, in_memory: tuple[Any, Any] | None) -> Cohort:
     if not in_memory and not trained.record["checksums"]:
         raise InputError("The run was trained on tables in memory. Pass them as training=(table, samples).")
     cohort = _inspected(trained.settings, *(in_memory or (None, None))).cohort
-    if not trained.record["data"].endswith(cohort.fingerprint):
+    if not trained.was_trained_on(cohort):
         raise InputError(f"The training data of {trained.path} has changed since that run.")
     return cohort
 
@@ -185,17 +184,18 @@ def _sheet(samples: Any) -> pd.DataFrame | None:
 
 
 def _inspected(settings: Settings, table: Any, samples: Any) -> "Inspection":
-    cohort = labelled_cohort(read_records(settings, table, _sheet(samples)), settings)
+    records = read_records(settings, table, _sheet(samples))
 
-    from staging.evaluation import checks
+    from staging import checks
 
-    inspection = checks.inspect(cohort, settings)
+    inspection = checks.inspect(records, settings)
+    cohort = inspection.cohort
     counts = cohort.samples["label"].value_counts()
     classes = ", ".join(f"{counts[name]:,} {name}" for name in cohort.classes)
     left_out = len(cohort.excluded) + len(cohort.y) - len(cohort.labelled)
     sizes = f"{len(cohort.features.names):,} features; {left_out:,} samples excluded or censored"
     log.info("%s: %s; %s", cohort.origin.name, classes, sizes)
-    for note in cohort.origin.notes:
+    for note in (inspection.people.statement, *cohort.origin.notes):
         log.info(note)
     for finding in inspection.findings:
         log.warning("Check: %s%s", finding.message, f" ({some(finding.samples, 4)})" if finding.samples else "")

@@ -79,3 +79,9 @@ def mean_filled(values: Array) -> Array:
     """Replace missing values by their column's mean."""
     missing = np.isnan(values)
     return np.where(missing, column_means(values), values) if missing.any() else values
+
+
+def standardised(values: Array) -> Array:
+    """Z-scores, with zero for a missing value."""
+    values = mean_filled(values)
+    return (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-6)

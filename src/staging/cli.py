@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import logging
 import re
 import sys
@@ -55,6 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Collecting among the libraries' million long-lived objects costs seconds at import and again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected stream on Windows cannot hold every name
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger, handler = logging.getLogger("staging"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

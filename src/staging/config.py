@@ -30,8 +30,11 @@ _COLUMNS = ("label", "id", "subject", "batch", "site", "time", "event", "event_t
 _VERBATIM = (*_PATHS, *(f"data.{name}" for name in _COLUMNS), "data.where", "data.tissue", "scheduler", "config_dir")
 _NAME_LISTS = (
     *("data.classes", "data.covariates", "data.exclude", "data.categorical", "data.missing"),
+    *("data.technical", "data.exclude_classes", "data.keep"),
     *("modality.markers", "selection.features", "preprocess.remove"),
 )
+# Their keys are columns or classes, in which a dot is only a dot.
+_KEYED_BY_USERS_NAMES = ("missing_in", "prevalence", "costs")
 
 
 def choices(group: str, config_dir: str | None = None) -> list[str]:
@@ -65,7 +68,7 @@ def sweep(words: Sequence[str]) -> Iterator[list[str]]:
     """Expand Hydra's sweeps, such as `seed=0,1` or `seed=range(5)`, into one list of words a run."""
     axes = []
     for key, text in map(split_word, words):
-        override = None if key in (*_VERBATIM, *_NAME_LISTS) else _override(key, text)
+        override = None if key in _VERBATIM or _holds_names(key) else _override(key, text)
         values = override.sweep_string_iterator() if override and override.is_sweep_override() else [text]
         axes.append([f"{key}={value}" for value in values])
     return map(list, itertools.product(*axes))
@@ -141,7 +144,14 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
     if not isinstance(tree.get(name), dict):
         tree[name] = {}
     for inner, item in {rest: value}.items() if rest else value.items():
-        _assign(tree[name], str(inner), item)
+        if name in _KEYED_BY_USERS_NAMES:
+            tree[name][inner] = item
+        else:
+            _assign(tree[name], str(inner), item)
+
+
+def _holds_names(key: str) -> bool:
+    return key in _NAME_LISTS or bool(re.fullmatch(r"groups\.\w+\.markers|data\.missing_in\..+", key))
 
 
 def _parse(key: str, text: str) -> Any:
@@ -149,7 +159,7 @@ def _parse(key: str, text: str) -> Any:
         return text
     if key in _VERBATIM:
         return None if text in ("null", "") else unquote(text)
-    if key in _NAME_LISTS or re.fullmatch(r"groups\.\w+\.markers", key):
+    if _holds_names(key):
         inside = text[1:-1] if text.startswith("[") and text.endswith("]") else text
         names = re.findall(r"\s*('[^']*'|\"[^\"]*\"|[^,]+)", inside)
         return [unquote(name.strip()) for name in names]

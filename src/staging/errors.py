@@ -1,5 +1,7 @@
 """The error that users can fix, and the wording shared by its messages."""
 
+import re
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -20,3 +22,12 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = get_close_matches(wrong, choices[:2000], n=1, cutoff=0.7)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {some(choices, 25)}."
+
+
+def option(name: str, value: str | Iterable[object]) -> str:
+    """An option as a word to paste into a shell, whatever characters its names hold."""
+    if not isinstance(value, str):
+        quoted = (f'"{item}"' if re.search(r"[,']|^\s|\s$", str(item)) else str(item) for item in value)
+        value = f"[{','.join(quoted)}]"
+    word = f"{name}={value}"
+    return word if re.fullmatch(r"[\w.,:/+=@%\[\]-]+", word) else shlex.quote(word)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from staging.evaluation.checks import Inspection
+from staging.checks import Inspection
 from staging.outputs.people import write_people
 from staging.outputs.scores import write_scores
 from staging.quiet import quiet_libraries
@@ -28,9 +28,9 @@ def finish(
 ) -> Run:
     """Write what every run has, and only then mark the run as finished. The main arm comes first."""
     with progress.step("Scores"):
-        scores = write_scores(run.path, inspection.cohort, results)
+        scores = write_scores(run.path, inspection, results)
         people = write_people(run.path, inspection, results[0])
         run = run.update(**people, **scores, **entries, versions=versions())
     with progress.step("Report"):
         page.write_report(run)
-    return run.update(status="finished", seconds=progress.seconds)
+    return run.update(status="finished", seconds=progress.seconds, files=run.file_sizes())

@@ -70,11 +70,16 @@ class Data(Section):
     subject: Name | None = "auto"
     batch: Name | None = "auto"
     site: Name | None = "auto"
+    technical: Names = ()
+    same_batches: bool = False
     covariates: Names = ()
     classes: Names = ()
+    exclude_classes: Names = ()
     exclude: Names = ()
+    keep: Names = ()
     categorical: Names = ()
     missing: Names = ()
+    missing_in: dict[Name, Names] = {}
     where: Name | None = None
     scale: Literal["auto", "log", "intensity", "counts"] = "auto"
     tissue: Name | None = None

@@ -6,7 +6,7 @@ import numpy as np
 
 from staging.arrays import Array, generator
 from staging.cohort import Cohort
-from staging.errors import InputError
+from staging.errors import InputError, option
 from staging.settings import Splitting
 
 _LEAST_TRAINING_PEOPLE = 3
@@ -43,7 +43,7 @@ def everyone(cohort: Cohort) -> Split:
 
 def make_splits(cohort: Cohort, settings: Splitting, repeats: int, seed: int) -> list[Split]:
     """The splits of a study. Rows of one person never straddle one."""
-    y, people = cohort.y, cohort.people
+    y, people = cohort.y, cohort.groups
     if settings.scheme == "resplit":
         held = [[hold_out(y, people, settings.test_size, seed, repeat)] for repeat in range(repeats)]
     elif settings.scheme in ("kfold", "leave_two_out"):
@@ -113,9 +113,9 @@ def _strata(y: Array, people: Array) -> dict[int, Array]:
 
 def _check_training_classes(cohort: Cohort, split: Split) -> None:
     for code, name in enumerate(cohort.classes):
-        if len(np.unique(cohort.people[split.train][cohort.y[split.train] == code])) < 2:
+        if len(np.unique(cohort.groups[split.train][cohort.y[split.train] == code])) < 2:
             raise InputError(
                 f"Split {split.name} leaves fewer than two people of class '{name}' to learn from. The class is "
-                "too small, or nearly all of it is in one batch or site. Drop it with data.classes, or change "
-                "split.scheme."
+                "too small, or nearly all of it is in one batch or site. Leave it out with "
+                f"{option('data.exclude_classes', [name])}, or change split.scheme."
             )

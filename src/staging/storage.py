@@ -80,7 +80,15 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_json(path: Path) -> Any:
     """Read a JSON file."""
-    return json.loads(path.read_text(encoding="utf-8"))
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except (FileNotFoundError, ValueError) as error:
+        raise damaged(path, error) from None
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    """The error for a stored file that is not as it was written."""
+    return InputError(f"{path} is missing or damaged ({cause}). Copy it again from the original run.")
 
 
 def as_text(cell: Any) -> Any:
@@ -118,7 +126,10 @@ _TEXT_COLUMNS = (
 
 def read_csv(path: Path) -> pd.DataFrame:
     """Read back a table of `write_csv`, keeping ids and labels as text."""
-    table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT_COLUMNS, object), keep_default_na=False, na_values=[""])
+    try:
+        table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT_COLUMNS, object), keep_default_na=False, na_values=[""])
+    except (FileNotFoundError, ValueError) as error:
+        raise damaged(path, error) from None
     for name in table:
         if not pd.api.types.is_numeric_dtype(table[name]):
             table[name] = table[name].astype(object).map(_from_text).astype(object)
@@ -161,7 +172,7 @@ def load(path: Path) -> Any:
 
             return json.loads(arrays["description"].tobytes(), object_hook=restore)
     except Exception as error:  # a damaged archive fails in zipfile, zlib, NumPy or json
-        raise InputError(f"{path} is missing or damaged ({error}). Copy it again from the run.") from error
+        raise damaged(path, error) from error
 
 
 def check_format(record: dict[str, Any], path: Path) -> None:

@@ -7,10 +7,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from staging.checks import Inspection
 from staging.cohort import Cohort
 from staging.cohort.symbols import read_gene_sets
 from staging.errors import InputError, some
-from staging.evaluation.checks import Inspection
 from staging.lifecycle import finish, writing
 from staging.outputs.evidence import write_evidence
 from staging.outputs.final_model import write_model
@@ -39,6 +39,7 @@ def run_study(inspection: Inspection, settings: Settings, progress: Progress) ->
     arms = study_arms(cohort, make_splits(cohort, settings.split, settings.resplits, settings.seed), settings)
     with writing(settings, arms[0].cohort.fingerprint + cohort.fingerprint) as run:
         if run.finished:
+            run.check_whole()
             log.info("This run is already finished, and was left as it is")
             return run
         log.info("Writing to %s", run.path)

@@ -1,31 +1,19 @@
-"""The usual spellings of the three stages, and which classes a study has."""
+"""Which classes a study has, and each sample's."""
 
 import re
 from collections.abc import Sequence
 
 import pandas as pd
 
-from staging.errors import InputError, some
-from staging.files.cells import categories
-from staging.files.names import plain
+from staging.cohort.stages import STAGES, implied_order, stage_of, with_known_order
+from staging.errors import InputError, option, some
+from staging.files.cells import categories, is_missing, text_cells
+from staging.settings import Data
 
-STAGES = ("CN", "MCI", "AD")
 MIN_PEOPLE = 5
 MAX_CLASSES = 50
 
-_SPELLINGS = {
-    "CN": r"cn|nl|nc|hc|cu|smc|ctr?l|normal|healthy|(healthy|normal|nondemented)?controls?|nondemented"
-    r"|cognitively(normal|unimpaired)",
-    "MCI": r"[ela]?mci|mildcognitiveimpairment",
-    "AD": r"(probable)?(ad|alzheimers?(disease)?)(dementia|ad)?|dem|dementia|demented",
-}
 _UNCLEAR = r"(?i)\bto\b|borderline|^(other|unknown|unclear|uncertain|undetermined)$"
-
-
-def stage_of(label: object) -> str | None:
-    """`CN`, `MCI` or `AD` for one of their usual spellings."""
-    word = plain(label)
-    return next((stage for stage, spelling in _SPELLINGS.items() if re.fullmatch(spelling, word)), None)
 
 
 def names_stages(column: pd.Series) -> bool:
@@ -37,34 +25,45 @@ def names_stages(column: pd.Series) -> bool:
     return len(stages) >= 2 and stages.sum() >= 0.7 * counts.sum()
 
 
-def read_labels(column: pd.Series, wanted: Sequence[str]) -> tuple[pd.Series, pd.Series]:
+def read_labels(column: pd.Series, data: Data) -> tuple[pd.Series, pd.Series]:
     """Return each sample's label, and the reason for each that has none."""
-    given = categories(column)
+    column = column.mask(is_missing(column, data.missing))
+    given = categories(column, keep=["NA"] * _na_is_a_class(column, data))
     found = given.dropna().unique().tolist()
-    if wanted:
-        spelling, why = _wanted_spellings(found, wanted), "class '{}' is not in data.classes"
+    if data.classes:
+        spelling, why = _wanted_spellings(found, data.classes), "class '{}' is not in data.classes"
     elif len({stage_of(label) for label in found} - {None}) >= 2:
         spelling = {label: stage_of(label) or label for label in found if not re.search(_UNCLEAR, label)}
         why = "ambiguous status '{}'"
     else:
         spelling, why = {label: label for label in found}, ""
+    reasons = {label: why.format(label) for label in found}
+    for name in data.exclude_classes:
+        dropped = [
+            label for label in found if name.casefold() in (label.casefold(), spelling.get(label, "").casefold())
+        ]
+        if not dropped:
+            raise InputError(f"data.exclude_classes names '{name}', but the labels are: {some(sorted(found), 20)}.")
+        reasons |= {label: f"class '{label}' is in data.exclude_classes" for label in dropped}
+        spelling = {label: written for label, written in spelling.items() if label not in dropped}
     labels = given.map(spelling).astype(object)
-    reasons = given[labels.isna()].map(lambda label: "no label" if pd.isna(label) else why.format(label))
-    return labels, reasons
+    return labels, given[labels.isna()].map(reasons).astype(object).fillna("no label")
 
 
 def class_order(labels: pd.Series, wanted: Sequence[str]) -> tuple[list[str], bool]:
-    """Return the classes, and whether their order means severity."""
-    found = set(labels.dropna())
+    """Return the classes, and whether their order means severity. No order ever comes from the alphabet."""
     if wanted:
-        return _written_as(wanted), True
-    if found <= set(STAGES):
-        return [stage for stage in STAGES if stage in found], True
-    return sorted(found), False
+        return with_known_order(_written_as(wanted)), True
+    counts = labels.sort_index().value_counts(sort=False).sort_values(ascending=False, kind="stable")
+    if implied := implied_order(found := list(counts.index)):
+        return implied, True
+    if pd.to_numeric(counts.index, errors="coerce").notna().all():
+        return sorted(found, key=float), False
+    return with_known_order(found), False
 
 
-def check_classes(samples: pd.DataFrame, classes: Sequence[str]) -> None:
-    """Refuse classes that cannot be split."""
+def check_classes(samples: pd.DataFrame, classes: Sequence[str], data: Data | None = None) -> None:
+    """Refuse classes that cannot be split. With `data`, the error says how to leave the small ones out."""
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"The label has {len(classes):,} values ({some(classes, 4)}), over the limit of {MAX_CLASSES} "
@@ -74,10 +73,35 @@ def check_classes(samples: pd.DataFrame, classes: Sequence[str]) -> None:
         raise InputError(f"At least two classes are needed, and the labels hold: {some(classes) or 'none'}.")
     people = samples.groupby("label")["subject_id"].nunique().reindex(classes, fill_value=0)
     if len(small := people[people < MIN_PEOPLE]):
-        large = people.index[people >= MIN_PEOPLE]
-        fix = f"Keep the others with data.classes=[{','.join(large)}]" if len(large) > 1 else "Add people"
+        large, fix = people.index[people >= MIN_PEOPLE], "Add people"
+        if data and len(large) > 1:
+            word = (
+                ("data.classes", large)
+                if data.classes
+                else ("data.exclude_classes", [*data.exclude_classes, *small.index])
+            )
+            fix = f"Study the others with {option(*word)}"
         counts = some(f"'{name}' has {count}" for name, count in small.items())
         raise InputError(f"A class needs {MIN_PEOPLE} people to be split, and is too small: {counts}. {fix}.")
+
+
+def _na_is_a_class(column: pd.Series, data: Data) -> bool:
+    """`NA` is how R writes a missing label, and also short for normal ageing or non-affected."""
+    if "NA" in (*data.keep, *data.classes, *data.exclude_classes):
+        return True
+    others = categories(column).dropna().unique().tolist()
+    count = int((text_cells(column) == "NA").sum())
+    if count < MIN_PEOPLE or data.classes or len(others) > MAX_CLASSES:
+        return False
+    if len(others) == 1:
+        return True
+    if names_stages(categories(column)) or implied_order(others):
+        return False
+    raise InputError(
+        f"{count} samples have the label NA, beside {some(others)}. If it is a class, add "
+        f"{option('data.keep', [*data.keep, 'NA'])}. If their class is unknown, add "
+        f"{option('data.missing', [*data.missing, 'NA'])}."
+    )
 
 
 def _written_as(wanted: Sequence[str]) -> list[str]:

@@ -34,5 +34,5 @@ def members(name: str, group: Group, available: Collection[str], notes: list[str
 
 def among(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
     """The names that any pattern matches."""
-    names = list(names)
+    names = list(names) if patterns else []
     return sorted({name for pattern in patterns for name in matching(names, pattern)})

@@ -48,6 +48,8 @@ class Records:
         `subject_id, time, diagnosis` for every visit, where the sheet does not hold them all.
     ids_given
         False where the ids only count the rows of a file.
+    roles_known
+        True where the source says what each column means, so that none has to be judged by its values.
     """
 
     sheet: pd.DataFrame
@@ -57,6 +59,7 @@ class Records:
     excluded: dict[str, str] = field(default_factory=dict)
     history: pd.DataFrame | None = None
     ids_given: bool = True
+    roles_known: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +159,12 @@ class Cohort:
         The columns of `samples` that association tests adjust for.
     removed
         The column of `samples` for each name in `preprocess.remove`.
+    technical
+        The columns of `samples` that say where or with which others a sample was measured, such as batch and site.
+    subject_column
+        The source's name for the column that gave `subject_id`, if one did.
+    outcome_columns
+        The source's columns that tell the outcome.
     """
 
     features: Features
@@ -166,6 +175,9 @@ class Cohort:
     covariates: Sequence[str] = ()
     removed: dict[str, str] = field(default_factory=dict)
     excluded: dict[str, str] = field(default_factory=dict)
+    technical: Sequence[str] = ()
+    subject_column: str | None = None
+    outcome_columns: Sequence[str] = ()
 
     @cached_property
     def y(self) -> Array:
@@ -183,19 +195,34 @@ class Cohort:
         return pd.factorize(self.samples.get("person", self.samples["subject_id"]))[0]
 
     @cached_property
+    def groups(self) -> Array:
+        """A number for each row, shared by rows that no split may part: a person's, or a tiny batch's."""
+        return pd.factorize(self.samples["split_group"])[0] if "split_group" in self.samples else self.people
+
+    @cached_property
     def one_row_each(self) -> Array:
-        """The first labelled row of each person."""
-        return self.labelled[np.sort(np.unique(self.people[self.labelled], return_index=True)[1])]
+        """The first labelled row of each person in each of their classes."""
+        rows = self.labelled
+        return rows[np.sort(np.unique(self.people[rows] * len(self.classes) + self.y[rows], return_index=True)[1])]
+
+    @property
+    def people_count(self) -> int:
+        """How many people have a label."""
+        return len(np.unique(self.people[self.labelled]))
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that a fit can see."""
         sheet = pd.util.hash_pandas_object(self.samples).to_numpy()
-        return digest(self.features.fingerprint, sheet, list(self.samples), list(self.classes))
+        return digest(self.features.fingerprint, sheet, list(self.samples), list(self.classes), self.technical)
 
     def known(self, *columns: str) -> list[str]:
         """Those of some sample columns that are present and vary."""
         return [name for name in dict.fromkeys(columns) if name in self.samples and self.samples[name].nunique() > 1]
+
+    def in_new_batches(self) -> "Cohort":
+        """The cohort as a model from elsewhere must see it: another lab's plate 1 is not that model's plate 1."""
+        return replace(self, samples=self.samples.drop(columns=list(self.technical), errors="ignore"), technical=())
 
     def with_features(self, features: Features) -> "Cohort":
         """The same people with other features."""

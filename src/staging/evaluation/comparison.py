@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.stats import mannwhitneyu, rankdata
 
 from staging.evaluation.intervals import Scores
-from staging.evaluation.metrics import MACRO_AUC
-from staging.evaluation.statistics import q_values
+from staging.evaluation.metrics import MACRO_AUC, class_key
+from staging.statistics import q_values
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ def grid_table(cells: Mapping[Cell, Scores], positive: str | None, costs: Mappin
     """Each cell's scores. With two classes, PR AUC, sensitivity and specificity are those of the `positive` one."""
     names = {
         "auc": MACRO_AUC,
-        "pr_auc": ("pr_auc", positive or "macro"),
+        "pr_auc": ("pr_auc", class_key(positive) if positive else "macro"),
         "accuracy": ("accuracy",),
         "balanced_accuracy": ("balanced_accuracy",),
     }
     if positive:
-        names |= {metric: (metric, positive) for metric in ("sensitivity", "specificity")}
+        names |= {metric: (metric, class_key(positive)) for metric in ("sensitivity", "specificity")}
     rows = []
     for cell, scores in cells.items():
         row: dict[str, object] = {"markers": cell.title, "model": cell.model, "selection": cell.selection}
@@ -76,10 +76,15 @@ def mixed_effects(cells: Mapping[Cell, Scores]) -> pd.DataFrame:
     groups = list(dict.fromkeys(group for cell in cells for group in cell.groups))
     methods = pd.get_dummies([f"{cell.model} {cell.selection}" for cell in cells], dtype=float).to_numpy()
     design, kept = methods, list[str]()
-    for group in groups:  # a group that is in every cell, or only ever beside another, has no effect of its own
-        wider = np.column_stack([design, [group in cell.groups for cell in cells]])
-        if np.linalg.matrix_rank(wider) == wider.shape[1]:
-            design, kept = wider, [*kept, group]
+    for group in groups:
+        present = np.array([group in cell.groups for cell in cells], dtype=float)
+        weights = np.linalg.lstsq(design, present)[0]
+        if not np.allclose(design @ weights, present):
+            design, kept = np.column_stack([design, present]), [*kept, group]
+            continue
+        # Its presence follows from that of others, so their effects cannot be told from its own, and are named so.
+        for at, weight in enumerate(weights[methods.shape[1] :].round(6)):
+            kept[at] += f" + {group}" if weight > 0 else f" in place of {group}" if weight < 0 else ""
     if not kept or aucs.shape[1] < 2:
         return pd.DataFrame(columns=["group", "effect"])
     from statsmodels.regression.mixed_linear_model import MixedLM

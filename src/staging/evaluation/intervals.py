@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,15 @@ from scipy.special import ndtr, stdtr, stdtrit
 
 from staging.arrays import Array, generator
 from staging.cohort import Cohort
-from staging.evaluation.metrics import Name, all_metrics, concordance
+from staging.evaluation.metrics import Name, all_metrics, class_key, concordance, pair_key
 
 DRAWS = 500
+_Z = 1.959964
 # Where people are trained on as well as scored, a bootstrap of their predictions misses the luck of the training.
 # Nadeau and Bengio's correction for k folds all but doubles the variance, whatever k is.
 _WIDENING = 2**0.5
+# The metrics that are no share, with their largest values.
+_UNBOUNDED = {"confusion": np.inf, "brier": 2.0}
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Scores:
         Where that does not apply (pooled folds, one split, another cohort): each metric over bootstrap
         samples of people. Arms on the same people share the samples, so differences are paired.
     people
-        The number of people in each class.
+        The number of people in each class who were ever scored.
     """
 
     values: dict[Name, Array]
@@ -52,20 +56,21 @@ class Scores:
     people: dict[str, int] = field(default_factory=dict)
 
     def estimate(self, name: Name) -> dict[str, float]:
-        """The mean over all repeats, with its interval."""
+        """The mean over all repeats, with an interval that is never narrower than the people scored allow."""
         found = _summary(self.values[name], self.overlap, None if self.draws is None else self.draws[name])
-        ceiling = np.inf if name[0] == "confusion" else 2 if name[0] == "brier" else 1
-        if self.people and ceiling == 1:
-            # Resplits that all score perfectly do not vary, yet a few people cannot prove perfection.
-            total, own = sum(self.people.values()), self.people.get(name[-1], 0)
-            behind = {"sensitivity": own, "specificity": total - own}.get(name[0], total)
-            found["low"] = min(found["low"], 0.025 ** (1 / max(behind, 1)))
-        return {key: float(np.clip(found[key], 0, ceiling)) for key in ("mean", "low", "high")}
+        if name[0] in _UNBOUNDED:
+            return {key: float(np.clip(found[key], 0, _UNBOUNDED[name[0]])) for key in ("mean", "low", "high")}
+        return within_binomial_limits(found, effective_people(name, found["mean"], self.people))
 
     def gain(self, other: "Scores", name: Name) -> dict[str, float]:
         """One arm minus another on the same splits, with an interval and a two-sided p value."""
         draws = None if self.draws is None or other.draws is None else self.draws[name] - other.draws[name]
-        return _summary(self.values[name] - other.values[name], self.overlap, draws)
+        differences, least_error = self.values[name] - other.values[name], 0.0
+        if name[0] not in _UNBOUNDED and (count := effective_people(name, 1.0, self.people)):
+            # Two shares of the same people that differ by d disagree on at least that share of them.
+            size = min(abs(float(np.mean(differences))), 1.0)
+            least_error = np.sqrt(size * (1 - size) / count)
+        return _summary(differences, self.overlap, draws, least_error)
 
     def nested(self) -> dict[str, Any]:
         """All estimates, as in `metrics.json`."""
@@ -86,7 +91,7 @@ def nest(flat: dict[Name, Any]) -> dict[str, Any]:
 def score(held: HeldOut, cohort: Cohort, weights: Array, overlap: float | None, seed: int) -> Scores:
     """Score each repeat. With `overlap` None, intervals come from a bootstrap of people."""
     repeats = np.unique(held.repeat)
-    counts = np.empty((0, len(weights))) if overlap is not None else bootstrap_counts(cohort.people, seed)
+    counts = np.empty((0, len(weights))) if overlap is not None else bootstrap_counts(cohort.groups, seed)
     parts = []
     for at, repeat in enumerate(repeats):
         own = held.repeat == repeat
@@ -95,15 +100,52 @@ def score(held: HeldOut, cohort: Cohort, weights: Array, overlap: float | None, 
         drawn = np.vstack([np.ones(len(rows)), counts[at :: len(repeats), rows]])
         known = cohort.y[rows] >= 0
         scored = (cohort.y[rows][known], probabilities[known], held.predicted[own][known])
-        parts.append(all_metrics(*scored, (drawn * weights[rows])[:, known], cohort.classes))
+        parts.append(all_metrics(*scored, (drawn * weights[rows])[:, known], cohort.classes, drawn[:, known]))
         if "time" in cohort.samples:
             time, event = (cohort.samples[name].to_numpy()[rows] for name in ("time", "event"))
             parts[-1]["concordance",] = concordance(time, event.astype(bool), probabilities[:, -1], drawn)
     values = {name: np.array([part[name][0] for part in parts]) for name in parts[0]}
     draws = {name: np.concatenate([draws_of(part[name], held.crossed) for part in parts]) for name in parts[0]}
-    sizes = np.bincount(cohort.y[cohort.one_row_each], minlength=len(cohort.classes)).tolist()
-    people = dict(zip(cohort.classes, sizes, strict=True))
-    return Scores(values, overlap or 0.0, draws if overlap is None else None, people)
+    return Scores(values, overlap or 0.0, draws if overlap is None else None, people_by_class(cohort, held.rows))
+
+
+def people_by_class(cohort: Cohort, rows: Array) -> dict[str, int]:
+    """How many different people some rows hold in each class."""
+    return {
+        name: len(np.unique(cohort.people[rows[cohort.y[rows] == code]])) for code, name in enumerate(cohort.classes)
+    }
+
+
+def effective_people(name: Name, mean: float, people: Mapping[str, int]) -> float:
+    """The size of a sample in which a plain share would be as uncertain as this metric must at least be."""
+    sizes = {class_key(label): count for label, count in people.items() if count}
+    total, own = sum(sizes.values()), sizes.get(name[-1], 0)
+    if len(sizes) < 2:
+        return 0.0
+    if name[0] == "auc":
+        pairs = {pair_key(high, low): (people[high], people[low]) for low, high in combinations(people, 2)}
+        if name[-1] in pairs or own:
+            return _effective_for_auc(mean, *pairs.get(name[-1], (own, total - own)))
+        return sum(_effective_for_auc(mean, size, total - size) for size in sizes.values()) * (1 - 1 / len(sizes))
+    if name[0] == "balanced_accuracy":
+        return len(sizes) ** 2 / sum(1 / size for size in sizes.values())
+    return {"sensitivity": own, "specificity": total - own, "pr_auc": own or total}.get(name[0], total)
+
+
+def within_binomial_limits(found: Mapping[str, float], count: float) -> dict[str, float]:
+    """Widen the interval of a share to Wilson's for `count` people, and to the exact limit of a perfect result."""
+    mean, low, high = (float(np.clip(found[key], 0, 1)) for key in ("mean", "low", "high"))
+    if count and not np.isnan(low):
+        centre = (count * mean + _Z**2 / 2) / (count + _Z**2)
+        margin = _Z * np.sqrt(count * mean * (1 - mean) + _Z**2 / 4) / (count + _Z**2)
+        perfect = 0.025 ** (1 / count)
+        low, high = max(min(low, centre - margin, perfect), 0), min(max(high, centre + margin, 1 - perfect), 1)
+    return {"mean": mean, "low": float(low), "high": float(high)}
+
+
+def _effective_for_auc(auc: float, first: int, second: int) -> float:
+    """From Hanley and McNeil's variance, in Newcombe's symmetric form."""
+    return first * second / (1 + max((first + second) / 2 - 1, 0) * ((1 - auc) / (2 - auc) + auc / (1 + auc)))
 
 
 def draws_of(scores: Array, crossed: bool) -> Array:
@@ -124,15 +166,19 @@ def percentile_interval(mean: float, draws: Array) -> dict[str, float]:
     return {"mean": float(mean), "low": float(min(low, mean)), "high": float(max(high, mean))}
 
 
-def _summary(values: Array, overlap: float, draws: Array | None) -> dict[str, float]:
+def _summary(values: Array, overlap: float, draws: Array | None, least_error: float = 0.0) -> dict[str, float]:
     values = values[~np.isnan(values)]
     if len(values) < (2 if draws is None else 1):
         return {"mean": float(values[0]) if len(values) else np.nan, "low": np.nan, "high": np.nan, "p": np.nan}
     mean = float(values.mean())
     if draws is not None:
-        error = max(float(np.nanstd(draws)), 1e-12)
-        return {**percentile_interval(mean, draws), "p": float(2 * ndtr(-abs(mean) / error))}
-    error = float(np.sqrt(values.var(ddof=1) * (1 / len(values) + overlap)))
+        error, found = max(float(np.nanstd(draws)), least_error, 1e-12), percentile_interval(mean, draws)
+        found |= {
+            "low": min(found["low"], mean - _Z * least_error),
+            "high": max(found["high"], mean + _Z * least_error),
+        }
+        return {**found, "p": float(2 * ndtr(-abs(mean) / error))}
+    error = max(float(np.sqrt(values.var(ddof=1) * (1 / len(values) + overlap))), least_error)
     margin = float(stdtrit(len(values) - 1, 0.975)) * error
     p = float(2 * stdtr(len(values) - 1, -abs(mean) / max(error, 1e-12)))
     return {"mean": mean, "low": mean - margin, "high": mean + margin, "p": p}

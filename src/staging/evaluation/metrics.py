@@ -11,6 +11,16 @@ Name = tuple[str, ...]
 MACRO_AUC: Name = ("auc", "macro")
 
 
+def class_key(name: str) -> str:
+    """A class's key among the metrics, where its own name could be taken for an average or a pair."""
+    return f"class {name}" if name in ("macro", "micro") or "_vs_" in name or name.startswith("class ") else name
+
+
+def pair_key(high: str, low: str) -> str:
+    """The key of the AUC of one class against another."""
+    return f"{class_key(high)}_vs_{class_key(low)}"
+
+
 def ranked_totals(positive: Array, score: Array, weights: Array) -> tuple[Array, Array]:
     """The weight of positives and of negatives at each distinct score, highest first."""
     order = np.argsort(-score, kind="stable")
@@ -36,23 +46,30 @@ def macro_auc(y: Array, probabilities: Array, weights: Array) -> Array:
 
 
 def all_metrics(
-    y: Array, probabilities: Array, predicted: Array, weights: Array, classes: Sequence[str]
+    y: Array,
+    probabilities: Array,
+    predicted: Array,
+    weights: Array,
+    classes: Sequence[str],
+    counts: Array | None = None,
 ) -> dict[Name, Array]:
-    """Each metric, for each row of `weights` (weightings, samples)."""
-    count = len(classes)
+    """Each metric, for each row of `weights` (weightings, samples). The confusion matrix adds up plain `counts`."""
+    count, keys = len(classes), list(map(class_key, classes))
     truth = one_hot(y, count)
     roc, precision = zip(*(areas(y == code, probabilities[:, code], weights) for code in range(count)), strict=True)
     found: dict[Name, Array] = {MACRO_AUC: _mean(roc)}
     found["auc", "micro"] = areas(truth.ravel(), probabilities.ravel(), np.repeat(weights, count, axis=1))[0]
-    found |= {("auc", name): area for name, area in zip(classes, roc, strict=True)}
+    found |= {("auc", name): area for name, area in zip(keys, roc, strict=True)}
     for low, high in combinations(range(count), 2):
         pair = (y == low) | (y == high)
         share = probabilities[pair, high] / np.maximum(probabilities[pair][:, [low, high]].sum(axis=1), 1e-300)
-        found["auc", f"{classes[high]}_vs_{classes[low]}"] = areas(y[pair] == high, share, weights[:, pair])[0]
+        found["auc", pair_key(classes[high], classes[low])] = areas(y[pair] == high, share, weights[:, pair])[0]
     found["pr_auc", "macro"] = _mean(precision)
-    found |= {("pr_auc", name): area for name, area in zip(classes, precision, strict=True)}
+    found |= {("pr_auc", name): area for name, area in zip(keys, precision, strict=True)}
 
-    confusion = (weights @ one_hot(y * count + predicted, count**2)).reshape(-1, count, count)
+    cells = one_hot(y * count + predicted, count**2)
+    confusion = (weights @ cells).reshape(-1, count, count)
+    counted = confusion if counts is None else (counts @ cells).reshape(confusion.shape)
     right, actual, called = (np.diagonal(confusion, axis1=1, axis2=2), confusion.sum(axis=2), confusion.sum(axis=1))
     total = weights.sum(axis=1)
     f1, sensitivity = _ratio(2 * right, actual + called), _ratio(right, actual)
@@ -62,9 +79,9 @@ def all_metrics(
     found["f1_macro",] = _mean(f1.T)
     found["balanced_accuracy",] = _mean(sensitivity.T)
     found["brier",] = _ratio(weights @ brier_losses(y, probabilities), total)
-    for code, name in enumerate(classes):
+    for code, name in enumerate(keys):
         found["sensitivity", name], found["specificity", name] = sensitivity[:, code], specificity[:, code]
-        found |= {("confusion", name, other): confusion[:, code, at] for at, other in enumerate(classes)}
+        found |= {("confusion", name, other): counted[:, code, at] for at, other in enumerate(keys)}
     return found
 
 

@@ -1,4 +1,4 @@
-"""Each probe's association with stage, on one row a person and with nothing corrected beforehand."""
+"""Each probe's association with stage, on one row a person and class, with nothing corrected beforehand."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,26 +7,39 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from staging.arrays import Array, column_chunks, mean_filled, one_hot, take, unit_columns
+from staging.checks.quality import marker_scores
 from staging.cohort import Cohort
+from staging.cohort.labels import MIN_PEOPLE
 from staging.cohort.symbols import SEXES
-from staging.evaluation.checks import marker_scores
-from staging.evaluation.statistics import Regression, orthonormal, q_values
 from staging.preprocess.nuisance import Nuisance
 from staging.preprocess.scale import Scale
+from staging.statistics import Regression, differs_by_class, orthonormal, q_values
 
 _STAND_IN_CORRELATION = 0.7
 _STAND_INS = 5
+_LEAST_KNOWN = 3
+_MAY_DIFFER = 0.2
 
 
 class Association:
-    """Linear models of every probe, adjusted for age, sex, batch, RNA quality and the user's covariates."""
+    """Linear models of every probe, adjusted for age, sex, technical variables and the user's covariates.
+
+    Attributes
+    ----------
+    paired
+        Whether classes are compared within people, since most have samples in several.
+    incomplete
+        The variables that differ by class, and for lack of which some samples take no part.
+    """
 
     def __init__(self, cohort: Cohort, scale_kind: str = "auto") -> None:
-        self.cohort, self.rows = cohort, cohort.one_row_each
+        self.cohort = cohort
+        wanted = cohort.known("age", "sex", *cohort.technical, "rin", *cohort.covariates, *cohort.removed.values())
+        rows, self.paired = _independent_or_paired(cohort)
+        self.rows, self.adjusted_for, self.incomplete = _adjustable(cohort, rows, wanted)
         self.y = cohort.y[self.rows]
-        self.adjusted_for = cohort.known("age", "sex", "batch", "rin", *cohort.covariates, *cohort.removed.values())
-        samples = cohort.samples.iloc[self.rows]
-        self.design = Nuisance.fit(samples, self.adjusted_for, least=1).design(samples)
+        samples = cohort.samples.iloc[self.rows].assign(person=cohort.people[self.rows].astype(str))
+        self.design = Nuisance.fit(samples, self.adjusted_for + ["person"] * self.paired, least=1).design(samples)
         self.scale = Scale.fit(cohort.features, self.rows, scale_kind)
         self._row_factors = self.scale.row_factors(cohort.features, self.rows)
         self._classes = one_hot(self.y, len(cohort.classes))
@@ -121,7 +134,7 @@ class Association:
             known = marker["marker"].notna().to_numpy()
             tested = Nuisance.fit(marker, ["marker"], least=1).design(marker[known])
             tested = tested[:, 2:] if name in features.levels else tested[:, 1:]
-            if tested.size and (test := Regression(design[known], tested)).identified:
+            if tested.size and known.sum() >= 2 * MIN_PEOPLE and (test := Regression(design[known], tested)).identified:
                 found = test.fit(values[known])
                 correlation = np.nan if name in features.levels else found["correlation"]
                 about = {"feature": probes, "marker": name, "people": known.sum()}
@@ -136,7 +149,38 @@ class Association:
     def _chunks(self) -> Iterator[tuple[Array, Array]]:
         for chunk in column_chunks(2 * len(self.rows), self.cohort.features.gene_count):
             values = self.values(chunk)
-            yield mean_filled(values).astype(float), np.isnan(values).sum(axis=0)
+            # What only a few people have says more about them than about their class.
+            rare = (values > np.fmin.reduce(values, axis=0)).sum(axis=0) < min(MIN_PEOPLE, len(values) // 2)
+            yield mean_filled(values).astype(float) * ~rare, np.isnan(values).sum(axis=0)
+
+
+def _independent_or_paired(cohort: Cohort) -> tuple[Array, bool]:
+    """The rows of people seen in several classes, if they are the majority; or else each person's rarest class."""
+    rows = cohort.one_row_each
+    people, y = cohort.people[rows], cohort.y[rows]
+    several = np.bincount(people)[people] > 1
+    if 2 * len(np.unique(people[several])) > cohort.people_count and len(np.unique(y[several])) == len(cohort.classes):
+        return rows[several], True
+    rarest_first = np.argsort(np.bincount(y)[y], kind="stable")
+    return np.sort(rows[rarest_first][np.unique(people[rarest_first], return_index=True)[1]]), False
+
+
+def _adjustable(cohort: Cohort, rows: Array, names: list[str]) -> tuple[Array, list[str], list[str]]:
+    """Return the rows to test, the variables to adjust for, and those that cost some rows their place.
+
+    A sample with a gap cannot be adjusted, and would bring back whatever difference the classes have in that variable.
+    """
+    adjusted, incomplete = [], []
+    for name in names:
+        column = cohort.samples[name].iloc[rows]
+        if (gaps := column.isna().to_numpy()).any():
+            if np.bincount(cohort.y[rows[~gaps]], minlength=len(cohort.classes)).min() < _LEAST_KNOWN:
+                continue
+            if differs_by_class(column, cohort.y[rows])[1] < _MAY_DIFFER:
+                rows = rows[~gaps]
+                incomplete.append(name)
+        adjusted.append(name)
+    return rows, adjusted, incomplete
 
 
 def _effect_size(fit: dict[str, Array]) -> dict[str, Array]:

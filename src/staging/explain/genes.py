@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from staging.cohort.symbols import genes_of
-from staging.evaluation.statistics import q_values
+from staging.statistics import q_values
 
 CATEGORIES = ("risk", "moderate_risk", "suppressor")
 UNSUPPORTED = "unsupported"

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from staging.arrays import Array
-from staging.errors import InputError
+from staging.errors import InputError, option
 
 DAYS_A_YEAR = 365.25
 MISSING = frozenset(("", ".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null"))
@@ -53,7 +53,32 @@ def parse_numbers(cells: pa.Array, missing: Collection[str] = ()) -> tuple[Array
 
     A censored value such as `>1700` keeps its limit.
     """
-    if not missing and (numbers := _cast(cells)) is not None:
+    numbers, stray = _parse_numbers(cells, missing)
+    return without_codes(numbers, missing), stray
+
+
+def numeric_codes(missing: Collection[str]) -> list[float]:
+    """Those of the user's missing values that are numbers, however the file spells them."""
+    return [float(code) for code in missing if re.fullmatch(_NUMBER, code)]
+
+
+def without_codes(values: Array, missing: Collection[str]) -> Array:
+    """Numbers with NaN in place of the user's codes for missing. Files may have stored them in single precision."""
+    if not (codes := numeric_codes(missing)):
+        return values
+    return np.where(np.isin(values, [*codes, *np.array(codes, np.float32)]), np.nan, values)
+
+
+def is_missing(column: pd.Series, missing: Collection[str]) -> pd.Series:
+    """Which cells of any column hold one of the user's missing values."""
+    text = text_cells(column)
+    values = pd.to_numeric(text, errors="coerce").to_numpy(float)
+    coded = np.isnan(without_codes(values, missing)) & ~np.isnan(values)
+    return text.str.lower().isin([word.lower() for word in missing]) | coded
+
+
+def _parse_numbers(cells: pa.Array, missing: Collection[str]) -> tuple[Array, Array]:
+    if (numbers := _cast(cells)) is not None:
         return numbers, np.empty(0, dtype=int)
     cells = pc.utf8_trim(cells, ' \t\u00a0"')
     absent = pa.array(sorted(_MISSING_NUMBER | {word.lower() for word in missing}), cells.type)
@@ -91,9 +116,9 @@ def text_cells(column: pd.Series) -> pd.Series:
 def try_numbers(column: pd.Series, missing: Collection[str] = ()) -> tuple[pd.Series, pd.Series]:
     """A column as numbers, and its cells that are not numbers."""
     if pd.api.types.is_numeric_dtype(column):
-        values = column.astype(float)
-        stray = _too_large(values.to_numpy())
-        return values.mask(stray | column.astype(str).isin(missing) if missing else stray), column[stray]
+        numbers = without_codes(column.to_numpy(float, na_value=np.nan), missing)
+        stray = _too_large(numbers)
+        return pd.Series(numbers, column.index, name=column.name).mask(stray), column[stray]
     cells = pa.array(column.astype("string").to_numpy(object, na_value=None), pa.string())
     numbers, positions = parse_numbers(cells, missing)
     return pd.Series(numbers, column.index, name=column.name), column.iloc[positions]
@@ -103,39 +128,42 @@ def numbers(column: pd.Series, missing: Collection[str]) -> pd.Series:
     """A column that must be numeric."""
     values, stray = try_numbers(column, missing)
     if len(stray):
-        raise stray_word(str(column.name), str(stray.index[0]), str(stray.iloc[0]))
+        raise InputError(_stray_word(stray))
     return values
 
 
-def typed(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
+def typed(column: pd.Series, missing: Collection[str] = (), could_be_categories: bool = True) -> pd.Series:
     """A column as numbers or as categories. Numbers with a stray word are an error, never a category."""
     values, stray = try_numbers(column, missing)
     if stray.empty:
         return values
     if values.count() >= len(stray) or values.nunique() > stray.nunique():
-        raise stray_word(str(column.name), str(stray.index[0]), str(stray.iloc[0]))
+        hint = f" For a column of categories, use {option('data.categorical', [column.name])}."
+        raise InputError(_stray_word(stray) + hint * could_be_categories)
     return categories(column, missing)
 
 
-def categories(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
-    """A column as text, in which spellings that differ only by case or spaces take the commonest one."""
-    text = text_cells(column)
+def categories(column: pd.Series, missing: Collection[str] = (), keep: Collection[str] = ()) -> pd.Series:
+    """A column as text, in which spellings that differ only by case or spaces take the commonest one.
+
+    Words in `keep` are categories although they usually mean missing.
+    """
+    text = text_cells(column.mask(is_missing(column, missing)) if missing else column)
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    absent = MISSING | {word.lower() for word in missing}
     commonest: dict[str, str] = {}
     spelling = {
         value: commonest.setdefault(" ".join(normalize("NFKC", value).casefold().split()).rstrip("."), value)
         for value in counts.index
-        if value.lower() not in absent or (value == "-" and "+" in counts)
+        if value.lower() not in MISSING or value in keep or (value == "-" and "+" in counts)
     }
     return text_cells(text.map(spelling))
 
 
-def stray_word(column: str, row: str, value: str) -> InputError:
-    """The error for a word among numbers."""
-    return InputError(
-        f"Column '{column}' holds numbers, but '{value[:40]}' at {row} is not one. Correct it, or declare it "
-        f"with data.missing=[{value[:40]}]. For a column of categories, use data.categorical=[{column}]."
+def _stray_word(stray: pd.Series) -> str:
+    words = stray.astype(str).str.strip().unique()[:20]
+    return (
+        f"Column '{stray.name}' holds numbers, but '{words[0][:40]}' at {stray.index[0]} is not one. Correct it, or "
+        f"declare it with {option('data.missing', [word[:200] for word in words])}."
     )
 
 

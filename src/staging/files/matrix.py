@@ -1,7 +1,7 @@
 """Large numeric tables, read at one speed whichever way round they lie."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from joblib import Parallel, cpu_count, delayed
 
 from staging.arrays import Array
 from staging.errors import InputError
-from staging.files.cells import text_cells, typed
+from staging.files.cells import text_cells, typed, without_codes
 from staging.files.file import File
 from staging.files.frames import TYPED_SUFFIXES, dense_values, read_typed, with_id_column
 from staging.files.matrix_parser import ID_NAME, SAMPLE_ID_NAMES, MatrixParser, NonNumeric
@@ -32,6 +32,10 @@ class Matrix:
         """The same table the other way round."""
         return Matrix(self.values.T, self.columns, self.rows)
 
+    def without_rows(self, dropped: Array) -> "Matrix":
+        """The table without the rows of a mask."""
+        return replace(self, values=self.values[~dropped], rows=self.rows[~dropped])
+
 
 def read_matrix(
     source: File | Any, text: Collection[str] = (), missing: Collection[str] = (), ids: Collection[str] = ()
@@ -42,7 +46,7 @@ def read_matrix(
     `ids`, which as a first column name the rows.
     """
     if isinstance(source, File) and source.suffix not in TYPED_SUFFIXES:
-        return parse_matrix(TextTable(source), text, missing, ids)
+        return parse_matrix(TextTable(source, totals=True), text, missing, ids)
     if isinstance(source, File):
         source = read_typed(source)
     if isinstance(source, pd.DataFrame):
@@ -51,7 +55,7 @@ def read_matrix(
         matrix = Matrix(dense_values(source), source.obs.copy(), source.var.copy())
     if np.isinf(matrix.values).any():
         raise InputError("The table holds infinite values. Replace them with missing ones.")
-    return matrix
+    return replace(matrix, values=without_codes(matrix.values, missing))
 
 
 def parse_matrix(
@@ -100,7 +104,7 @@ def _from_frame(frame: pd.DataFrame, names: NonNumeric, missing: Collection[str]
     first_is_id = names.first_is_id(frame.columns[0], not numeric[0])
     apart[0] |= first_is_id
     for at in np.flatnonzero(~numeric & ~apart):
-        frame.isetitem(at, column := typed(frame.iloc[:, at], missing))
+        frame.isetitem(at, column := typed(frame.iloc[:, at], missing, could_be_categories=False))
         numeric[at] = pd.api.types.is_numeric_dtype(column)
     numeric &= ~apart
     values = frame.loc[:, numeric].to_numpy(np.float32, na_value=np.nan)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from staging.arrays import Array
-from staging.errors import InputError
+from staging.errors import InputError, option
 from staging.files.cells import decimal_points, parse_numbers, uses_decimal_comma
 from staging.files.names import plain
 from staging.files.text import TextTable
@@ -66,10 +66,10 @@ class MatrixParser:
         """Yield the numeric lines in blocks, each with the position of its first row."""
         start, size, block = 0, 0, []
         for line in islice(self.table.lines(), self.table.header_at + 1, None):
-            first, separated, _ = line[:200].partition(self.table.delimiter)
-            if plain(first) in self._text_row_names:
+            end = line.find(self.table.delimiter)
+            if plain(line if end < 0 else line[:end]) in self._text_row_names:
                 self.text_rows.append(self.table.fit_width(self.table.cells(line)))
-            elif separated:  # anything else is a footnote
+            elif end >= 0:  # anything else is a footnote
                 block.append(line)
                 size += len(line)
             if size > _BLOCK_CHARACTERS:
@@ -98,7 +98,7 @@ class MatrixParser:
             raise InputError(
                 f"{table.file.name}: '{value}' in row '{cells[row * table.width].as_py()[:40]}', column "
                 f"'{table.header[at] or at + 1}' is not a number. Correct it, or declare it with "
-                f"data.missing=[{value}]."
+                f"{option('data.missing', [number_cells[stray[0]].as_py().strip()[:200]])}."
             )
         out[:] = numbers.reshape(out.shape)
         notes = pc.utf8_trim(cells.filter(~numeric), ' \t\u00a0"')

@@ -13,18 +13,24 @@ from staging.errors import InputError, some
 from staging.files.cells import MISSING, decimal_points, uses_decimal_comma
 from staging.files.file import File, check_cells
 from staging.files.frames import TYPED_SUFFIXES, dense_values, read_typed, with_id_column
+from staging.files.names import find
 from staging.files.text import TextTable
 
 
-def read_sheet(source: File | Any, expected: Collection[str] = (), comments: tuple[str, ...] = ()) -> pd.DataFrame:
+def read_sheet(
+    source: File | Any, expected: Collection[str] = (), comments: tuple[str, ...] = (), totals: bool = False
+) -> pd.DataFrame:
     """Read a file, DataFrame or AnnData, with rows named `row1`, `row2` and so on.
 
-    Cells of a text file stay text, so that ids keep their zeros; missing ones are None.
+    Cells of a text file stay text, so that ids keep their zeros; missing ones are None. The first `expected`
+    column keeps its `NA`s, since that may be the name of a class.
     """
     name = source.name if isinstance(source, File) else "The table"
     if isinstance(source, File):
         typed = source.suffix in TYPED_SUFFIXES
-        source = read_typed(source) if typed else _read_text(TextTable(source, expected, comments))
+        source = (
+            read_typed(source) if typed else _read_text(TextTable(source, expected, comments, totals), [*expected][:1])
+        )
     if not isinstance(source, pd.DataFrame):
         source = pd.DataFrame(dense_values(source), source.obs_names, source.var_names).join(source.obs)
     sheet = with_id_column(source)
@@ -41,7 +47,7 @@ def check_unique(names: Collection[str], what: str, fix: str = "Rename or remove
         raise InputError(f"Duplicate {what}: {some(repeated)}. {fix}")
 
 
-def _read_text(table: TextTable) -> pd.DataFrame:
+def _read_text(table: TextTable, label: list[str]) -> pd.DataFrame:
     check_cells(table.file.name, table.line_count, table.width, bytes_each=100)
     rows = (row for row in islice(table.rows(), table.header_at + 1, None) if row != table.header)
     body = [row if len(row) == table.width else table.fit_width(row) for row in rows]
@@ -54,6 +60,9 @@ def _read_text(table: TextTable) -> pd.DataFrame:
         cells = decimal_points(pa.array(cells)).to_pylist()
     cells = [None if cell.lower() in MISSING and cell != "-" else cell for cell in cells]
     grid = np.array(cells, dtype=object)[codes].reshape(len(body), table.width)
+    if (name := find(table.header, *label)) is not None:
+        at = table.header.index(name)
+        grid[[row[at] == "NA" for row in body], at] = "NA"
     used = pd.notna(grid).any(axis=0) | np.array([bool(name) for name in table.header])
     names = [name for name, keep in zip(table.header, used, strict=True) if keep]
     names = [name or ("" if at == 0 else f"column{at + 1}") for at, name in enumerate(names)]

@@ -19,7 +19,8 @@ from staging.files.names import plain
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _HEAD_LINES = 120
-_TOTALS = re.compile(r'(?i)"?(grand )?totals?:?"?[,;\t|]+"?[-\d.]')  # a spreadsheet's row of sums
+TOTAL = r"(?i)(grand )?totals?:?"
+_TOTALS = re.compile(rf'(?i)"?{TOTAL[4:]}"?[,;\t|]+"?[-\d.]')  # a spreadsheet's row of sums
 _BLOCK_BYTES = 4 * 2**20
 
 
@@ -34,10 +35,14 @@ class TextTable:
         Names of which the header holds at least one, if any are known.
     comments
         Prefixes of lines to skip, besides `# `.
+    totals
+        Whether to keep a row named Total, which in a table of features may be a feature.
     """
 
-    def __init__(self, file: File, expected: Collection[str] = (), comments: tuple[str, ...] = ()) -> None:
-        self.file = file
+    def __init__(
+        self, file: File, expected: Collection[str] = (), comments: tuple[str, ...] = (), totals: bool = False
+    ) -> None:
+        self.file, self._totals = file, totals
         self._comments = ("# ", "##", "sep=", *comments)
         self._sheet = _worksheet_text(file) if file.suffix in _WORKBOOKS else None
         self._doubled_quotes = False
@@ -107,7 +112,7 @@ class TextTable:
                 continue
             if re.fullmatch(r'[\s,;|"]*', line):
                 continue
-            if _TOTALS.match(line):
+            if not self._totals and _TOTALS.match(line):
                 continue
             if self._doubled_quotes:
                 line = line.replace('""', '"')
@@ -144,7 +149,7 @@ def _survey(file: File) -> tuple[int, str]:
     with file.open() as stream:
         while block := stream.read(_BLOCK_BYTES):
             file.check_unpacked_size(size := size + len(block))
-            ends = block.count(b"\n") or block.count(b"\r")
+            ends = block.count(b"\n") + (block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0)
             lines, unbroken = lines + ends, 0 if ends else unbroken + len(block)
             if unbroken > MAX_LINE_BYTES:
                 raise InputError(f"{file.name} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB.")

@@ -66,7 +66,7 @@ def _write_shap(folder: Path, main: Evaluated) -> pd.DataFrame:
         toward_last = ((x - explained.background.mean(axis=0)) * (shap[..., -1] - shap[..., 0])).sum(axis=0)
         is_number = np.equal(transform.inputs, transform.owners)
         sizes = pd.DataFrame(np.abs(shap).sum(axis=0), transform.owners, columns)
-        summaries.append(sizes.assign(shap_direction=np.where(is_number, toward_last, np.nan)))
+        summaries.append(sizes.assign(direction=np.where(is_number, toward_last, np.nan)))
         rows += len(x)
     if not every:
         return pd.DataFrame(columns=["mean_abs_shap", "shap_direction"], dtype=float)
@@ -74,5 +74,5 @@ def _write_shap(folder: Path, main: Evaluated) -> pd.DataFrame:
         pd.concat(every, ignore_index=True).to_parquet(partial)
     totals = pd.concat(summaries).groupby(level=0).sum(min_count=1)
     sizes = (totals[columns] / rows).add_prefix("mean_abs_")
-    direction = np.sign(totals["shap_direction"]) if main.arm.cohort.ordered else np.nan
+    direction = np.sign(totals["direction"]) if main.arm.cohort.ordered else np.nan
     return pd.DataFrame({"mean_abs_shap": sizes.mean(axis=1), "shap_direction": direction}).join(sizes)

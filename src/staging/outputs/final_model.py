@@ -22,6 +22,8 @@ def write_model(folder: Path, main: Evaluated, evidence: pd.DataFrame) -> None:
         "task": settings.task.model_dump(mode="json"),
         "simulated": cohort.origin.simulated,
         "batch_column": settings.data.batch,
+        "technical_columns": {"site": settings.data.site, "technical": settings.data.technical},
+        "missing": {"missing": settings.data.missing, "missing_in": settings.data.missing_in},
         "removed": list(settings.preprocess.remove),
         "features": read[["symbol", "entrez", "gene"]].to_dict("index"),
     }

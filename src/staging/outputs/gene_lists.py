@@ -9,10 +9,10 @@ import pandas as pd
 
 from staging.cohort import Cohort, Origin
 from staging.cohort.symbols import MARKER_GENES, read_gene_sets
-from staging.evaluation.statistics import q_values
 from staging.explain import genes
 from staging.explain.association import Association
 from staging.settings import Settings
+from staging.statistics import q_values
 from staging.storage import write_csv, write_lines
 
 _LIST_FILES = dict(zip(genes.CATEGORIES, ("ad_risk", "ad_moderate_risk", "ad_suppressor"), strict=True))
@@ -64,6 +64,9 @@ def write_gene_lists(
         "lists": {name: len(symbols) for name, symbols in lists.items()},
         "conflicting": int((by_gene["category"] == "conflicting").sum()),
         "adjusted_for": association.adjusted_for,
+        "paired": association.paired,
+        "tested_samples": len(association.rows),
+        "incomplete": association.incomplete,
         "cell_types": [] if cells is None else list(cells),
         "explanation": _explanation(association, statistics, lists),
     }
@@ -124,11 +127,11 @@ def _explanation(association: Association, statistics: pd.DataFrame, lists: dict
     if not association.cohort.ordered:
         return (
             "These classes have no known order, so there are markers for each class and no risk or suppressor "
-            "genes. Give an order with data.classes."
+            "genes. Give their order, from least to most affected, with data.classes."
         )
     if not significant:
         return (
-            f"The lists are empty because no probe reaches q \u2264 {genes.MOST_Q} (the best has q = "
+            f"The lists are empty because no probe reaches a q of {genes.MOST_Q} (the best has q = "
             f"{statistics['q'].min():.2g}). "
             "The best candidates are in the table as unsupported."
         )

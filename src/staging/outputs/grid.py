@@ -18,7 +18,7 @@ def write_comparison(folder: Path, results: Sequence[Evaluated], importance: pd.
     if not cells:
         return
     main = results[0].arm
-    positive = main.cohort.classes[1] if len(main.cohort.classes) == 2 else None
+    positive = main.cohort.classes[1] if len(main.cohort.classes) == 2 and main.cohort.ordered else None
     tables = {
         "grid": comparison.grid_table(cells, positive, main.settings.compare.costs),
         "paired_tests": comparison.paired_tests(cells, constant_of(results).scores),

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from staging.checks import Inspection
 from staging.cohort import Cohort
 from staging.cohort.markers import among
 from staging.cohort.roles import USUAL_NAMES
-from staging.evaluation.audit import cohort_table
-from staging.evaluation.checks import Inspection
+from staging.evaluation.cohort_table import cohort_table
 from staging.run.evaluated import Evaluated
 from staging.storage import save, write_csv, write_text
 from staging.tasks.conversion import CENSORED
@@ -26,8 +26,9 @@ def write_people(folder: Path, inspection: Inspection, main: Evaluated) -> dict[
     _write_samples(folder, cohort, main)
     described = among(features.markers, [name for role in cohort.known(*USUAL_NAMES) for name in USUAL_NAMES[role]])
     tabulated = features.markers if len(features.markers) <= _MOST_TABULATED_MARKERS else []
-    table = cohort_table(cohort.with_features(features), [name for name in tabulated if name not in described])
-    write_csv(folder / "cohort_table.csv", table)
+    tabulated = [name for name in tabulated if name not in described]
+    for name, shareable in (("cohort_table", False), ("cohort_table_shareable", True)):
+        write_csv(folder / f"{name}.csv", cohort_table(cohort.with_features(features), tabulated, shareable))
     if origin.simulated:
         write_text(folder / "SIMULATED.txt", _SIMULATED)
     counts = np.bincount(cohort.y[cohort.labelled], minlength=len(cohort.classes))
@@ -37,7 +38,8 @@ def write_people(folder: Path, inspection: Inspection, main: Evaluated) -> dict[
         "classes": list(cohort.classes),
         "ordered": cohort.ordered,
         "samples": dict(zip(cohort.classes, counts, strict=True)),
-        "people": len(cohort.one_row_each),
+        "people": cohort.people_count,
+        "people_found": inspection.people.statement,
         "censored": int((cohort.y < 0).sum()),
         "features": {"genes": features.gene_count, "markers": len(features.markers)},
         "lasso_on_score": "score" in cohort.samples,
@@ -56,7 +58,7 @@ def write_sketch(folder: Path, inspection: Inspection) -> None:
 
 
 def _write_samples(folder: Path, cohort: Cohort, main: Evaluated) -> None:
-    samples = cohort.samples.drop(columns=["person", "free", "score"], errors="ignore").rename_axis("sample_id")
+    samples = cohort.samples.drop(columns=["free", "score"], errors="ignore").rename_axis("sample_id")
     samples = samples[["subject_id", "label", *samples.columns.drop(["subject_id", "label"])]]
     if "time" in samples:
         samples["weight"] = main.weights

@@ -7,22 +7,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from staging.cohort import Cohort
+from staging.checks import Inspection
 from staging.evaluation.audit import audit, subgroup_scores
 from staging.evaluation.curves import calibration_line
 from staging.evaluation.intervals import nest
-from staging.evaluation.metrics import MACRO_AUC
-from staging.evaluation.statistics import nogueira_stability
+from staging.evaluation.metrics import MACRO_AUC, class_key
 from staging.run.evaluated import Evaluated, constant_of
 from staging.run.results import Unit
+from staging.statistics import nogueira_stability
 from staging.storage import write_csv, write_json
 
 _GAINS = (MACRO_AUC, ("pr_auc", "macro"), ("balanced_accuracy",), ("accuracy",), ("f1_macro",), ("brier",))
 
 
-def write_scores(folder: Path, cohort: Cohort, results: Sequence[Evaluated]) -> dict[str, Any]:
+def write_scores(folder: Path, inspection: Inspection, results: Sequence[Evaluated]) -> dict[str, Any]:
     """Write the scores, and return their entries for `run.json`. The main arm comes first."""
-    main, simulated = results[0], cohort.origin.simulated
+    main, cohort = results[0], inspection.cohort
+    simulated = cohort.origin.simulated
     settings = main.arm.settings
     write_csv(folder / "predictions.csv", main.predictions())
     write_csv(folder / "panels.csv", main.panels)
@@ -50,8 +51,9 @@ def write_scores(folder: Path, cohort: Cohort, results: Sequence[Evaluated]) -> 
     return {
         "overlap": main.scores.overlap if main.scores.draws is None else None,
         "bootstrap_widened": main.held_out.crossed,
-        "batch_corrected": bool(main.prepared[0].transform.nuisance.shares.get("batch")),
-        "audit": audit(cohort, settings.task, main.scores, constant_of(results).scores, shared),
+        "corrected": list(dict.fromkeys(name for one in main.prepared for name in one.transform.nuisance.corrected)),
+        "pooled": main.pooled,
+        "audit": audit(cohort, settings.task, main.scores, constant_of(results).scores, shared, inspection.people),
         "arms": arms,
     }
 
@@ -103,6 +105,6 @@ def _calibration(main: Evaluated) -> dict[str, dict[str, float]]:
     held, cohort = main.held_out, main.arm.cohort
     y, weights = cohort.y[held.rows], main.weights[held.rows]
     return {
-        name: calibration_line(y == code, held.probabilities[:, code], weights)
+        class_key(name): calibration_line(y == code, held.probabilities[:, code], weights)
         for code, name in enumerate(cohort.classes)
     }

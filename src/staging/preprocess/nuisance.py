@@ -1,7 +1,7 @@
 """Batch and covariates as a design matrix."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from staging.arrays import Array, one_hot
 from staging.storage import storable
 
 # A smaller batch's mean would be little more than one person's values.
-LEAST_ROWS = 3
+LEAST_PEOPLE = 3
 
 
 @storable
@@ -24,14 +24,19 @@ class Nuisance:
         The mean and SD of each numeric variable.
     shares
         For each categorical variable, the share of each of its levels.
+    technical
+        Those variables that are batches of some kind, whose names mean nothing in another cohort.
     """
 
     numeric: dict[str, list[float]]
     shares: dict[str, dict[str, float]]
+    technical: list[str] = field(default_factory=lambda: ["batch"])
 
     @classmethod
-    def fit(cls, samples: pd.DataFrame, names: Iterable[str], least: int = LEAST_ROWS) -> "Nuisance":
-        """Learn the coding from some samples. The label is never among `names`."""
+    def fit(
+        cls, samples: pd.DataFrame, names: Iterable[str], least: int = LEAST_PEOPLE, groups: Array | None = None
+    ) -> "Nuisance":
+        """Learn the coding from some samples. A level needs `least` rows or, given their `groups`, that many groups."""
         numeric, shares = {}, {}
         for name in names:
             column = samples[name].dropna()
@@ -39,7 +44,9 @@ class Nuisance:
                 if column.nunique() > 1:
                     numeric[name] = [float(column.mean()), float(column.std())]
             else:
-                counts = column.value_counts().sort_index().loc[lambda found: found >= least]
+                counts = column.value_counts().sort_index()
+                enough = counts if groups is None else pd.Series(groups).groupby(samples[name].to_numpy()).nunique()
+                counts = counts[enough.reindex(counts.index) >= least]
                 shares[name] = (counts / counts.sum()).to_dict()
         return cls(numeric, shares)
 
@@ -54,8 +61,13 @@ class Nuisance:
             parts.append((one_hot(codes, len(shares)) - list(shares.values())) * (codes >= 0)[:, None])
         return np.hstack(parts)
 
+    @property
+    def corrected(self) -> list[str]:
+        """The technical variables whose means are removed."""
+        return [name for name in self.technical if len(self.shares.get(name, ())) > 1]
+
     def unseen_batch(self, samples: pd.DataFrame) -> Array:
         """Which samples are in a batch that has no correction of its own."""
-        if "batch" not in self.shares:
-            return np.zeros(len(samples), dtype=bool)
-        return ~samples.reindex(columns=["batch"])["batch"].isin(list(self.shares["batch"])).to_numpy()
+        samples = samples.reindex(columns=self.corrected)
+        unseen = [~samples[name].isin(list(self.shares[name])).to_numpy() for name in self.corrected]
+        return np.logical_or.reduce([np.zeros(len(samples), dtype=bool), *unseen])

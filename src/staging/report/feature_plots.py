@@ -17,7 +17,7 @@ _DOTS = {"cmap": "cividis", "vmin": 0, "vmax": 1, "s": 5, "linewidths": 0, "rast
 
 @plot("features", "This score is optimistic, because the shortlist saw the inner folds. It is not performance.")
 def _sfbs_curve(run: Run) -> Figure | None:
-    if (table := run.table("explain/sfbs_curve")).empty:
+    if (table := run.optional_table("explain/sfbs_curve")).empty:
         return None
     by_size = table.groupby("size")["inner_score"]
     figure, (axis,) = panels(1, 4.8)
@@ -41,20 +41,24 @@ def _xgboost_top40(run: Run) -> Figure | None:
     return figure
 
 
-@plot("features", "Over all resplits; a feature counts as zero where it was not selected.")
+@plot(
+    "features",
+    "The mean over classes and resplits, as in the tables; a feature counts as zero where it was not selected.",
+)
 def _shap_importance(run: Run) -> Figure | None:
     table = run.table("explain/features").query("mean_abs_shap > 0").head(20)
     if table.empty:
         return None
     figure, (axis,) = panels(1, 5.6, 1.2 + 0.2 * len(table))
     left = np.zeros(len(table))
-    for name in run.positive_classes:
-        sizes = table[f"mean_abs_shap_{name}"]
-        axis.barh(range(len(table)), sizes, left=left, color=colours(run.classes)[name], label=name)
+    for name, colour in colours(run.classes).items():
+        sizes = table[f"mean_abs_shap_{name}"] / len(run.classes)
+        axis.barh(range(len(table)), sizes, left=left, color=colour if len(run.classes) > 2 else BLUE, label=name)
         left += sizes
     label_rows(axis, run, table["feature"], size=8)
     axis.set(xlabel="Mean absolute SHAP value")
-    axis.legend(loc="lower right")
+    if len(run.classes) > 2:
+        axis.legend(loc="lower right", title="Share from")
     return figure
 
 
@@ -105,7 +109,7 @@ def _lime(run: Run) -> Figure | None:
     "the mean rank correlation between splits.",
 )
 def _importance(run: Run) -> Figure | None:
-    if (table := run.table("explain/importance")).empty:
+    if (table := run.optional_table("explain/importance")).empty:
         return None
     parts = list(table.groupby(["model", "measure"], sort=False))
     figure, axes = panels(len(parts), 4.4, 3.6, columns=2 if len(parts) == 4 else 3)
@@ -116,9 +120,9 @@ def _importance(run: Run) -> Figure | None:
     return figure
 
 
-@plot("features", "The final model's mean prediction as one feature varies.")
+@plot("features", "The final model's mean prediction as one feature varies.", individual=True)
 def _partial_dependence(run: Run) -> Figure | None:
-    if (table := run.table("explain/partial_dependence")).empty:
+    if (table := run.optional_table("explain/partial_dependence")).empty:
         return None
     features, last = table["feature"].unique()[:6], run.classes[-1]
     figure, axes = panels(len(features), 3.0, 2.4, sharey=True)

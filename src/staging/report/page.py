@@ -1,14 +1,15 @@
 """`report.html`, and its aggregate-only twin."""
 
 import base64
-import shutil
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from staging.evaluation.cohort_table import SMALLEST_CELL
 from staging.report import feature_plots, performance_plots, study_plots, summary
+from staging.report.aggregates import Aggregates, without_small_counts
 from staging.report.canvas import render
 from staging.report.methods import methods_paragraph
 from staging.run.folder import Run
@@ -21,21 +22,13 @@ _GENE_COLUMNS = (
     *("feature", "symbol", "category", "selection_frequency", "mean_abs_shap"),
     *("effect", "effect_low", "effect_high", "q", "q_cell_adjusted", "reason"),
 )
-# Only these leave with an export, so a new file is private until it is listed here.
-_AGGREGATE_FILES = (
-    *("metrics.json", "panel.csv", "cohort_table.csv", "subgroups.csv", "SIMULATED.txt"),
-    *("explain/features.csv", "explain/importance.csv", "comparison/*.csv"),
-    *("network/arcs.csv", "network/marker_differences.csv", "network/risk_groups.csv"),
-    *("genes/*.txt", "genes/*.gmt", "genes/*.rnk", "genes/ranked.csv", "genes/genes.csv", "genes/all_probes.csv"),
-    *("genes/class_markers.csv", "genes/cell_types.csv", "genes/enrichment.csv", "genes/marker_relations.csv"),
-)
 
 
-def write_report(run: Run, folder: Path | None = None, aggregate: bool = False) -> Path:
+def write_report(run: Run, folder: Path | None = None) -> Path:
     """Draw the figures and the page into the run's folder, or into another."""
-    folder = folder or run.path
+    folder, aggregate = folder or run.path, isinstance(run, Aggregates)
     plots = [plot for plot in _PLOTS if not (aggregate and plot.individual)]
-    with Workers(plots, run.settings.workers, threads=False) as workers:
+    with Workers(plots, run.settings.workers, trains=False) as workers:
         drawn = dict(workers.run([Job(render, at, (run,)) for at in range(len(plots))]))
     figures: dict[str, list[dict[str, str]]] = {}
     for at, plot in enumerate(plots):
@@ -55,19 +48,21 @@ def write_report(run: Run, folder: Path | None = None, aggregate: bool = False) 
 
 
 def export_aggregates(run: Run, folder: Path) -> Path:
-    """Write a folder that holds no sample id and no individual's values."""
+    """Write a folder that holds no sample id, and nothing from which one person's value follows."""
     check_empty(folder)
-    page = write_report(run, folder, aggregate=True)
-    for path in (path for pattern in _AGGREGATE_FILES for path in run.path.glob(pattern)):
-        with replacing(folder / path.relative_to(run.path)) as partial:
-            shutil.copyfile(path, partial)
+    aggregates = Aggregates.of(run)
+    page = write_report(aggregates, folder)
+    aggregates.write_files(folder)
     return page
 
 
 def _contents(run: Run, aggregate: bool) -> dict[str, Any]:
-    ranked, reasons = run.table("genes/ranked"), run.table("excluded")["reason"].astype(object)
-    if aggregate:  # a reason can quote a sample's own label
-        reasons = reasons.str.replace(r" '.*'", "", regex=True)
+    ranked, reasons = run.optional_table("genes/ranked"), run.table("excluded")["reason"].astype(object)
+    excluded = reasons.value_counts().rename_axis("Excluded because").reset_index(name="Samples")
+    methods = methods_paragraph(run)
+    if aggregate:
+        counts = excluded["Samples"].astype(object).mask(excluded["Samples"] < SMALLEST_CELL, "fewer than five")
+        excluded, methods = excluded.assign(Samples=counts), without_small_counts(methods)
     return {
         "run": run,
         "record": run.record,
@@ -80,9 +75,9 @@ def _contents(run: Run, aggregate: bool) -> dict[str, Any]:
         "predictive_values": summary.predictive_value_table(run),
         "grid": summary.grid_scores(run),
         "leaky": summary.arms(run, "leaky"),
-        "excluded": reasons.value_counts().rename_axis("Excluded because").reset_index(name="Samples"),
+        "excluded": excluded,
         "survivors": summary.survivors(run),
         "genes": ranked.head(_GENE_ROWS).filter(_GENE_COLUMNS).dropna(axis=1, how="all"),
         "gene_count": len(ranked),
-        "methods": methods_paragraph(run),
+        "methods": methods,
     }

@@ -44,7 +44,7 @@ def _roc_pr(run: Run) -> Figure:
         mixed = [rows for rows in resplits if 0 < member[rows].mean() < 1]
         found = np.array([curves.roc_and_precision(member[rows], probability[rows], weights[rows]) for rows in mixed])
         for axis, values, metric in ((roc, found[:, 0], "auc"), (precision, found[:, 1], "pr_auc")):
-            label = f"{name} ({run.metrics[metric][name]['mean']:.2f})"
+            label = f"{name} ({run.of_class(metric, name)['mean']:.2f})"
             low, high = np.quantile(values, (0.05, 0.95), axis=0)
             axis.plot(curves.GRID, values.mean(axis=0), color=colour, label=label)
             axis.fill_between(curves.GRID, low, high, color=colour, alpha=0.15, linewidth=0)
@@ -57,9 +57,15 @@ def _roc_pr(run: Run) -> Figure:
     return figure
 
 
-@plot("performance", "Shares of each true class, and mean counts in a held-out set.")
-def _confusion(run: Run) -> Figure:
-    counts = np.array([[cell["mean"] for cell in row.values()] for row in run.metrics["confusion"].values()])
+@plot("performance", "Shares of each true class, and counts of held-out samples as a mean over repeats, unweighted.")
+def _confusion(run: Run) -> Figure | None:
+    if "confusion" not in run.metrics:
+        return None
+    table = _labelled(run)
+    counts = pd.crosstab(table["label"], table["predicted"]).reindex(
+        index=run.classes, columns=run.classes, fill_value=0
+    )
+    counts = counts.to_numpy() / table["resplit"].nunique()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
     size = min(2.4 + 0.5 * len(counts), 12)
     figure, (axis,) = panels(1, size + 0.4, size)
@@ -78,7 +84,7 @@ def _calibration(run: Run) -> Figure:
     figure, (axis,) = panels(1, 4.6, 3.9)
     bins = int(np.clip(run.predictions["sample_id"].nunique() // 25, 2, 10))
     for name, colour, member, probability, weights in _classes(run):
-        line = run.metrics["calibration"][name]
+        line = run.of_class("calibration", name)
         label = ", ".join(f"{part} {'n/a' if value is None else f'{value:z.2f}'}" for part, value in line.items())
         points = curves.reliability(member, probability, weights, bins)
         axis.plot(*points, "o-", color=colour, markersize=4, label=f"{name}: {label}")

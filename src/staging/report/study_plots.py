@@ -13,7 +13,7 @@ _MOST_NODES = 45
 
 @plot("comparison", "Every cell uses the same people and splits. Lines are 95% intervals.")
 def _comparison(run: Run) -> Figure | None:
-    if (grid := run.table("comparison/grid")).empty:
+    if (grid := run.optional_table("comparison/grid")).empty:
         return None
     rows = grid["markers"] + (", selection " + grid["selection"] if grid["selection"].nunique() > 1 else "")
     titles, models = list(rows.unique()), colours(grid["model"].unique())
@@ -34,7 +34,7 @@ def _comparison(run: Run) -> Figure | None:
 
 @plot("comparison", "Held-out AUC against the summed cost of each set of markers.")
 def _cost(run: Run) -> Figure | None:
-    if "cost" not in (grid := run.table("comparison/grid")):
+    if "cost" not in (grid := run.optional_table("comparison/grid")):
         return None
     figure, (axis,) = panels(1, 6.5, 4)
     for model, colour in colours(grid["model"].unique()).items():
@@ -55,7 +55,7 @@ def _cost(run: Run) -> Figure | None:
     f"decide its direction. At most the {_MOST_NODES} nodes nearest the outcome are drawn.",
 )
 def _network(run: Run) -> Figure | None:
-    if (arcs := run.table("network/arcs")).empty:
+    if (arcs := run.optional_table("network/arcs")).empty:
         return None
     import networkx
 
@@ -86,7 +86,7 @@ def _network(run: Run) -> Figure | None:
 
 @plot("network", "There are no p values, because these markers define the groups.")
 def _risk_differences(run: Run) -> Figure | None:
-    if (table := run.table("network/marker_differences").head(30)).empty:
+    if (table := run.optional_table("network/marker_differences").head(30)).empty:
         return None
     figure, (axis,) = panels(1, 5.4, 1 + 0.18 * len(table))
     bars(axis, run, table.set_index("marker")["standardised_difference"].fillna(0), signed=True)

@@ -1,12 +1,14 @@
 """The verdict and the tables that the page and the terminal both show."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
 from staging.evaluation.curves import predictive_values
 from staging.evaluation.intervals import interval_text
+from staging.evaluation.metrics import pair_key
 from staging.run.folder import Run
 
 _ARM_TITLES = {
@@ -48,12 +50,24 @@ def title(run: Run) -> str:
 
 def verdict(run: Run) -> list[str]:
     """How well each class is recognised, and whether that beats the baselines, in plain words."""
-    lines = [f"Macro AUC is {interval_text(run.metrics['auc']['macro'])}.", *_recognition(run), *_standing(run)]
-    if any(arm["name"] == "technical" and (arm["auc"]["low"] or 0) > 0.5 for arm in arms(run, "baseline")):
-        lines.append("Technical variables alone predict the label, so this cohort is confounded.")
+    headline = f"Macro AUC is {interval_text(run.metrics['auc']['macro'])}."
+    lines = [headline, *_other_explanations(run), *_recognition(run), *_standing(run)]
     if test := run.metrics.get("permutation"):
         lines.append(f"Against {len(test['null'])} label permutations, p = {test['p']:.3g}.")
     return lines
+
+
+def _other_explanations(run: Run) -> Iterator[str]:
+    """What undermines the headline: a baseline that knows nothing of the disease and scores above chance."""
+    own = run.metrics["auc"]["macro"]
+    for arm in arms(run, "baseline"):
+        if arm["name"] not in ("technical", "demographic") or (arm["auc"]["low"] or 0) <= 0.5:
+            continue
+        alone = f"{arm_title(arm)[0].upper()}{arm_title(arm)[1:]} alone score {arm['auc']['mean']:.2f}"
+        if (own["low"] or 0) > 0.5 and (arm["gain"]["low"] or 0) <= 0:
+            yield f"{alone}, and the model is not clearly better, so they may explain its score."
+        elif arm["name"] == "technical":
+            yield f"{alone}, so this cohort is confounded."
 
 
 def _recognition(run: Run) -> Iterator[str]:
@@ -61,12 +75,19 @@ def _recognition(run: Run) -> Iterator[str]:
     if len(classes) == 2:
         subjects = {f"The classes {classes[0]} and {classes[1]} are told apart": auc["macro"]}
     else:
-        subjects = {f"{name} is recognised": auc[name] for name in classes}
+        subjects = {f"{name} is recognised": run.of_class("auc", name) for name in classes}
     for subject, found in subjects.items():
-        if found["low"] is not None:
+        if found["low"] is None:
+            continue
+        if found["low"] > 0.5:
             quality = next(word for least, word in _QUALITIES if found["mean"] >= least)
-            quality = quality if found["low"] > 0.5 else "no better than chance would allow"
-            yield f"{subject} {quality} (AUC {found['mean']:.2f})."
+        elif found["mean"] < 0.6 and found["high"] < 0.7:
+            quality = "no better than chance would allow"
+        else:
+            question = subject.replace("The classes", "the classes", len(classes) == 2)
+            yield f"It is too uncertain to tell whether {question} (AUC {found['low']:.2f} to {found['high']:.2f})."
+            continue
+        yield f"{subject} {quality} (AUC {found['mean']:.2f})."
 
 
 def _standing(run: Run) -> Iterator[str]:
@@ -96,7 +117,9 @@ def overall_scores(run: Run) -> dict[str, str]:
     """Scores of the whole model, with their intervals."""
     metrics = run.metrics
     pairs = {
-        f"AUC {name.replace('_vs_', ' against ')}": found for name, found in metrics["auc"].items() if "_vs_" in name
+        f"AUC {high} against {low}": found
+        for low, high in combinations(run.classes, 2)
+        if (found := metrics["auc"].get(pair_key(high, low)))
     }
     found = {"Macro ROC AUC": metrics["auc"]["macro"], **(pairs if 1 < len(pairs) <= 10 else {})}
     found |= {
@@ -110,7 +133,7 @@ def overall_scores(run: Run) -> dict[str, str]:
 def class_scores(run: Run) -> pd.DataFrame:
     """Each class against the rest."""
     names = {"ROC AUC": "auc", "PR AUC": "pr_auc", "Sensitivity": "sensitivity", "Specificity": "specificity"}
-    scores = {column: [interval_text(run.metrics[key][name]) for name in run.classes] for column, key in names.items()}
+    scores = {column: [interval_text(run.of_class(key, name)) for name in run.classes] for column, key in names.items()}
     return pd.DataFrame({"Class": run.classes, **scores})
 
 
@@ -125,19 +148,22 @@ def baseline_scores(run: Run) -> pd.DataFrame:
 
 def predictive_value_table(run: Run) -> pd.DataFrame:
     """Predictive values at this cohort's prevalence, and at the user's or else at 10%."""
-    actual = {label: sum(cell["mean"] for cell in row.values()) for label, row in run.metrics["confusion"].items()}
+    actual = run.weights.groupby(run.table("cohort")["label"].to_numpy()).sum()
+    own = "this cohort, weighted for censoring" if run.record["censored"] else "this cohort"
     rows = []
-    for name in filter(run.record["samples"].get, run.positive_classes):
-        sensitivity, specificity = (run.metrics[key][name]["mean"] for key in ("sensitivity", "specificity"))
+    for name in filter(
+        run.record["samples"].get, dict.fromkeys([*run.positive_classes, *run.settings.explain.prevalence])
+    ):
+        sensitivity, specificity = (run.of_class(key, name)["mean"] for key in ("sensitivity", "specificity"))
         assumed = run.settings.explain.prevalence.get(name, 0.1)
-        for basis, share in (("this cohort", actual[name] / sum(actual.values())), ("assumed", assumed)):
+        for basis, share in ((own, actual[name] / actual.sum()), ("assumed", assumed)):
             rows.append((name, f"{share:.1%} ({basis})", *predictive_values(sensitivity, specificity, share)))
     return pd.DataFrame(rows, columns=["Class", "Prevalence", "Positive predictive value", "Negative predictive value"])
 
 
 def grid_scores(run: Run) -> pd.DataFrame:
     """The comparison grid, one cell a row, with its intervals as text."""
-    if (grid := run.table("comparison/grid")).empty:
+    if (grid := run.optional_table("comparison/grid")).empty:
         return grid
     table = grid[[name for name in ("markers", "model", "selection") if name == "model" or grid[name].nunique() > 1]]
     for name, heading in (("auc", "ROC AUC"), ("pr_auc", "PR AUC")):
@@ -149,7 +175,11 @@ def grid_scores(run: Run) -> pd.DataFrame:
 def survivors(run: Run) -> pd.DataFrame:
     """How many features each step of the selection left, over the splits; empty if there was no selection."""
     done = run.table("resplits")
-    steps = done[done["split"] != "final"].filter(regex=r"^after ").rename(columns=lambda name: name[len("after ") :])
+    steps = (
+        done[done["split"] != "final"]
+        .filter(regex=r"^after (?!.*oversampling$)")
+        .rename(columns=lambda name: name[len("after ") :])
+    )
     if steps.shape[1] < 2:
         return pd.DataFrame()
     return steps.agg(["median", "min", "max"]).T.reset_index(names="Features left after")

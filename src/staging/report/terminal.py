@@ -11,7 +11,7 @@ from staging.report import summary
 from staging.run.folder import Run
 
 if TYPE_CHECKING:
-    from staging.evaluation.checks import Inspection
+    from staging.checks import Inspection
 
 
 def marked(title: str, simulated: bool) -> str:
@@ -26,7 +26,7 @@ def print_summary(run: Run) -> None:
     if len(grid := summary.grid_scores(run)):
         too_wide = ["accuracy", "sensitivity", "specificity"] if "markers" in grid else ["PR AUC"]
         print_table(grid.drop(columns=too_wide, errors="ignore"), "Comparison (the best cell is optimistic)")
-    console.print(" ".join(summary.verdict(run)))
+    console.print(" ".join([*summary.verdict(run), run.record.get("people_found", "")]))
     if genes := run.record.get("genes"):
         counts = ", ".join(f"{count:,} {name}" for name, count in genes["lists"].items())
         console.print(f"Genes: {counts}. {genes['explanation']}")
@@ -38,7 +38,7 @@ def print_summary(run: Run) -> None:
 
 def print_inspection(inspection: "Inspection") -> None:
     """The cohort by class, and why samples were left out."""
-    from staging.evaluation.audit import cohort_table
+    from staging.evaluation.cohort_table import cohort_table
 
     cohort = inspection.cohort
     print_table(cohort_table(cohort), marked(cohort.origin.name, cohort.origin.simulated))
@@ -46,6 +46,7 @@ def print_inspection(inspection: "Inspection") -> None:
         print_table(
             pd.Series(cohort.excluded).value_counts().rename_axis("reason").reset_index(name="samples"), "Excluded"
         )
+    _console().print(inspection.people.statement)
     _console().print(
         f"The checks made {len(inspection.findings)} findings." if inspection.findings else "The checks found nothing."
     )

@@ -5,19 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from staging import storage
-from staging.arrays import Array
+from staging.arrays import Array, standardised
+from staging.checks import Finding, Inspection
+from staging.checks.repeats import repeats
 from staging.cohort import Cohort
 from staging.errors import InputError, some
-from staging.evaluation.checks import Finding, Inspection
-from staging.evaluation.duplicates import near_duplicates, standardised
 from staging.reuse.matching import logged, match_features
 from staging.run.folder import Run
 from staging.settings import Settings
 
 # Ids that only count rows, which unrelated cohorts share by chance.
 _COUNTING_ID = r"(?i)(row|sample|subject|patient|id|[sp])?[ _-]?\d{1,6}"
+_ENOUGH_TO_JUDGE = 8
 
 
 def independent(trained: Run, inspection: Inspection, settings: Settings) -> Inspection:
@@ -41,26 +43,62 @@ def independent(trained: Run, inspection: Inspection, settings: Settings) -> Ins
     cohort = replace(
         cohort,
         features=replace(cohort.features, values=np.asfortranarray(cohort.features.values[keep])),
-        # A batch of another cohort is never one of ours, whatever its name.
-        samples=cohort.samples[keep].drop(columns="batch", errors="ignore"),
+        samples=cohort.samples[keep],
         classes=trained.classes,
         ordered=trained.record["ordered"],
         excluded=cohort.excluded | reasons,
     )
-    return replace(inspection, cohort=cohort, findings=findings)
+    return replace(
+        inspection, cohort=cohort if settings.data.same_batches else cohort.in_new_batches(), findings=findings
+    )
 
 
 def _trained_on(trained: Run, other: Cohort) -> Array:
     """Which of the other cohort's samples belong to a training person, by id or by their values."""
-    sketch = storage.load(trained.path / "sketch.npz")
-    ids = (*sketch["samples"], *trained.table("cohort")["subject_id"])
-    known = {name for name in ids if not re.fullmatch(_COUNTING_ID, name)}
-    shared = other.samples.index.isin(known) | other.samples["subject_id"].isin(known).to_numpy()
+    sketch, people = storage.load(trained.path / "sketch.npz"), trained.table("cohort").set_index("sample_id")
+    people = people.reindex(sketch["samples"])
     match = match_features(pd.DataFrame(sketch["annotation"], sketch["features"]), other.features)
-    if (found := match.columns >= 0).any():
-        ours, theirs = sketch["values"][:, found], other.features.values[:, match.columns[found]]
+    found = match.columns >= 0
+    ours, theirs = sketch["values"][:, found], other.features.values[:, match.columns[found]]
+    shared = np.zeros(len(theirs), dtype=bool)
+    for our_ids, their_ids in (
+        (people.index, other.samples.index),
+        (people["subject_id"], other.samples["subject_id"]),
+    ):
+        row_of = pd.Series(np.arange(len(people)), np.asarray(our_ids, dtype=object))
+        partner = pd.Series(their_ids).map(row_of[~row_of.index.duplicated()]).fillna(-1).to_numpy(int)
+        named = np.flatnonzero(partner >= 0)
+        if len(named) >= _ENOUGH_TO_JUDGE and found.any():
+            # Ids such as AD_1 are shared by strangers too, and then the pairs are no more alike than any others.
+            shared[named] |= _alike((ours, people), (theirs, other.samples), partner[named], named)
+        else:
+            shared[named] |= np.array(
+                [not re.fullmatch(_COUNTING_ID, name) for name in np.asarray(their_ids)[named]], bool
+            )
+    if found.any():
         # Once as they are, for copies; once with each cohort standardised, for the same people on another scale.
         for stacked in (np.vstack([ours, theirs]), np.vstack([standardised(ours), standardised(theirs)])):
-            first, second = near_duplicates(stacked).T
+            first, second = repeats(stacked, pd.DataFrame(index=range(len(stacked)))).T
             shared[second[(first < len(ours)) & (second >= len(ours))] - len(ours)] = True
     return np.isin(other.people, other.people[shared])
+
+
+def _alike(ours: tuple[Array, pd.DataFrame], theirs: tuple[Array, pd.DataFrame], first: Array, second: Array) -> bool:
+    """Whether paired rows of two cohorts agree beyond chance in their values, or in age or sex."""
+    sides = []
+    for (values, samples), rows in ((ours, first), (theirs, second)):
+        traits = samples.reindex(columns=["age", "sex"]).assign(sex=lambda found: found["sex"] == "male")
+        blocks = (values, traits.to_numpy(float))
+        sides.append([standardised(block - _class_means(block, samples["label"]))[rows] for block in blocks])
+    for mine, other in zip(*sides, strict=True):
+        similarity = mine @ other.T
+        if (
+            ndtr((similarity.mean() - similarity.diagonal().mean()) * len(mine) ** 0.5 / (similarity.std() + 1e-12))
+            < 0.01
+        ):
+            return True
+    return False
+
+
+def _class_means(values: Array, labels: pd.Series) -> Array:
+    return pd.DataFrame(values).groupby(labels.fillna("").to_numpy()).transform("mean").to_numpy()

@@ -36,7 +36,7 @@ def explain_sample(run: Run, sample: str, label: str | None = None) -> dict[str,
     table = pd.DataFrame(
         {"feature": prepared.transform.inputs, "scaled_value": row, "shap": shap, "lime": lime["contributions"]}
     )
-    named = pd.concat([run.table("explain/features"), run.table("panel")]).drop_duplicates("feature")
+    named = pd.concat([run.table("explain/features"), run.optional_table("panel")]).drop_duplicates("feature")
     table.insert(1, "symbol", table["feature"].map(named.set_index("feature")["symbol"]))
     return {
         "sample_id": sample,
@@ -86,7 +86,12 @@ def _held_out_rows(run: Run) -> list[list[str]]:
 
 def _scores(run: Run, reference: Run) -> Scores:
     people = reference.table("cohort").dropna(subset="label").set_index("sample_id")
-    cohort = Cohort(Features.from_columns(people[[]]), people[["subject_id", "label"]], Origin(""), run.classes)
+    cohort = Cohort(
+        Features.from_columns(people[[]]),
+        people.filter(["subject_id", "label", "person", "split_group"]),
+        Origin(""),
+        run.classes,
+    )
     table = run.predictions.dropna(subset="label")
     held = HeldOut(
         table["resplit"].to_numpy(),

@@ -10,7 +10,6 @@ from staging.arrays import Array
 from staging.cohort import Cohort
 from staging.errors import InputError, some
 from staging.explain.attributions import shap_values
-from staging.files.names import find
 from staging.run.saved_model import SavedModel
 from staging.settings import Modality, Settings
 from staging.sources import read_records
@@ -52,17 +51,21 @@ def predict(model: SavedModel, about: dict[str, Any], settings: Settings, table:
 
 
 def _new_samples(model: SavedModel, about: dict[str, Any], settings: Settings, table: Any, samples: Any) -> Cohort:
-    """Read the kinds of feature that the model needs. Its batch column is used if the new data has it too."""
+    """Read the kinds of feature that the model needs, with the training data's codes for missing."""
     markers = [name for name, feature in about["features"].items() if not feature["gene"]]
     modality = Modality(
         genes=len(markers) < len(model.features), clinical=bool(markers), default_markers=tuple(markers)
     )
-    inherited = about["batch_column"] if settings.data.batch == "auto" else None
-    settings = settings.but(modality=modality, preprocess=settings.preprocess.but(remove=about["removed"]))
-    with_batch = settings.but(data=settings.data.but(batch=inherited)) if inherited else settings
-    records = read_records(with_batch, table, samples, model.features)
-    settings = with_batch if inherited and find(records.sheet, inherited) else settings
-    return unlabelled_cohort(records, settings, markers, model.categories)
+    data, codes = settings.data, about.get("missing", {"missing": [], "missing_in": {}})
+    data = data.but(missing=(*codes["missing"], *data.missing), missing_in=codes["missing_in"] | data.missing_in)
+    if data.same_batches:
+        trained = {"batch": about["batch_column"], **about.get("technical_columns", {})}
+        data = data.but(**{name: column for name, column in trained.items() if getattr(data, name) in ("auto", ())})
+    settings = settings.but(data=data, modality=modality, preprocess=settings.preprocess.but(remove=about["removed"]))
+    cohort = unlabelled_cohort(
+        read_records(settings, table, samples, model.features), settings, markers, model.categories
+    )
+    return cohort if data.same_batches else cohort.in_new_batches()
 
 
 def _contributions(model: SavedModel, x: Array, predicted: Array) -> list[str]:

@@ -35,8 +35,8 @@ def joined(training: Cohort, scale: str, test: Cohort, harmonise: str) -> tuple[
     continuous = ours.table["gene"].to_numpy(bool) if ours.gene_count else ~ours.table.index.isin(list(ours.levels))
     values, changed = harmonised(theirs.values, continuous, moments(ours.values), match, harmonise)
     features = Features(np.asfortranarray(np.vstack([ours.values, values]), np.float32), ours.table, ours.levels)
-    person = np.r_[training.people, training.people.max() + 1 + test.people]
-    samples = pd.concat([training.samples, test.samples]).assign(person=person)
+    person = np.r_[training.groups, training.groups.max() + 1 + test.groups]
+    samples = pd.concat([training.samples, test.samples]).assign(person=person, split_group=person)
     return replace(training, features=features, samples=samples), Alignment(match.by, len(ours.names), changed)
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
+from staging.checks import Inspection
 from staging.cohort import Cohort
-from staging.evaluation.checks import Inspection
 from staging.lifecycle import finish, writing
 from staging.outputs.evidence import write_evidence
 from staging.reuse.frozen import score_frozen

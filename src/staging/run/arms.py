@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from staging.arrays import generator
+from staging.arrays import Array, generator
 from staging.cohort import Cohort, Features
 from staging.cohort.labels import check_classes
 from staging.cohort.markers import among
@@ -18,6 +18,7 @@ from staging.evaluation.comparison import Cell
 from staging.run.feature_sets import main_groups, marker_sets, with_fixed_panel, with_groups
 from staging.settings import Model, Preprocess, Selection, Settings
 from staging.splits import Split, everyone, hold_out, make_splits
+from staging.statistics import differs_by_class
 from staging.tasks.conversion import label_at
 
 Role = Literal["main", "baseline", "variant", "cell", "leaky", "horizon", "learning", "size", "random", "permutation"]
@@ -96,12 +97,13 @@ def _baselines(main: Arm, cohort: Cohort) -> Iterator[Arm]:
 
     def from_sheet(name: str, columns: list[str], model: Model) -> Arm:
         # These variables are the features here, so none of them is corrected away.
-        samples = cohort.samples.drop(columns="batch", errors="ignore")
-        sheet = replace(cohort, features=Features.from_columns(cohort.samples[columns]), samples=samples, removed={})
+        sheet = replace(cohort, features=Features.from_columns(cohort.samples[columns]), technical=(), removed={})
         return main.variant(name, "baseline", cohort=sheet, settings=plain.but(model=model))
 
     yield from_sheet("constant", [], Model(name="constant"))
-    for name, columns in (("demographic", ("age", "sex", "apoe4")), ("technical", ("batch", "rin", "phase"))):
+    technical = (*cohort.technical, "rin", "phase")
+    demographic = ("age", "sex", "apoe4", *(name for name in cohort.covariates if name not in technical))
+    for name, columns in (("demographic", demographic), ("technical", technical)):
         if known := cohort.known(*columns):
             yield from_sheet(name, known, Model(name="logistic", params={"C": 1.0}))
     unreduced = cohort.with_features(replace(cohort.features, reductions={})) if cohort.features.reductions else cohort
@@ -161,7 +163,7 @@ def _at_horizon(main: Arm, horizon: float) -> Arm:
 
 
 def _with_fewer_people(main: Arm, share: float) -> Arm:
-    y, people, splits = main.cohort.y, main.cohort.people, []
+    y, people, splits = main.cohort.y, main.cohort.groups, []
     for number, split in enumerate(main.splits):
         dropped = hold_out(y[split.train], people[split.train], 1 - share, main.settings.seed, -1 - number)
         splits.append(replace(split, train=split.train[~dropped]))
@@ -170,17 +172,29 @@ def _with_fewer_people(main: Arm, share: float) -> Arm:
 
 
 def _shuffled(main: Arm, number: int) -> Arm:
-    """The main arm with outcomes shuffled between people of one batch who have the same number of rows."""
+    """The main arm with outcomes shuffled between people of one batch who have as many rows, and among those rows."""
     settings, samples = main.settings, main.cohort.samples
-    rows = pd.DataFrame({"person": main.cohort.people, "batch": samples.get("batch", "")}, samples.index)
+    rows = pd.DataFrame({"person": main.cohort.groups, "batch": _permutation_strata(main.cohort)}, samples.index)
     rows_of = rows.groupby("person").indices
     people = rows.groupby("person").agg(batch=("batch", "first"), size=("batch", "size"))
     rng, source = generator(settings.seed, "permutation", number), np.arange(len(rows))
     for _, alike in people.groupby(["batch", "size"], dropna=False):
         takers = np.concatenate([rows_of[person] for person in alike.index])
-        source[takers] = np.concatenate([rows_of[person] for person in rng.permutation(alike.index)])
+        # In a paired design everyone has the same classes, so only their order can change.
+        source[takers] = np.concatenate([rng.permutation(rows_of[person]) for person in rng.permutation(alike.index)])
     outcome = {name: samples[name].to_numpy()[source] for name in _OUTCOME_COLUMNS if name in samples}
     cohort = replace(main.cohort, samples=samples.assign(**outcome))
     repeats = min(settings.resplits, settings.permutation_resplits or settings.resplits)
     splits = make_splits(cohort, settings.split, repeats, settings.seed)
     return main.variant(f"permutations/{number + 1}", "permutation", cohort=cohort, splits=splits)
+
+
+def _permutation_strata(cohort: Cohort) -> Array:
+    """The batch, crossed with any other technical variable that differs by class. Tiny batches are one stratum."""
+    strata, rows = pd.DataFrame({"all": ""}, cohort.samples.index), cohort.one_row_each
+    for name in cohort.technical:
+        column = cohort.samples[name]
+        if name == "batch" or differs_by_class(column.iloc[rows], cohort.y[rows])[1] < 0.05:
+            groups = pd.Series(cohort.groups).groupby(column.to_numpy()).transform("nunique")
+            strata[name] = column.where(groups.to_numpy() > 1, "")
+    return strata.groupby(list(strata)).ngroup().to_numpy()

@@ -41,7 +41,7 @@ class SplitDataModule(lightning.LightningDataModule):
         super().__init__()
         self.cohort, self.split, self.settings, self.tree_device = cohort, split, settings, tree_device
         self.rows = split.train[cohort.y[split.train] >= 0]
-        self.y, self.people = cohort.y[self.rows], cohort.people[self.rows]
+        self.y, self.people = cohort.y[self.rows], cohort.groups[self.rows]
         self.seed = derive_seed(settings.seed, "resplit", split.name)
         self._prepared: Prepared | None = None
 
@@ -79,7 +79,7 @@ class SplitDataModule(lightning.LightningDataModule):
         survival = None
         if "time" in samples:
             time, event = samples["time"].to_numpy(), samples["event"].to_numpy(bool)
-            survival = Survival(x, time, event, self.cohort.people[rows], self.settings.task.horizon_years)
+            survival = Survival(x, time, event, self.cohort.groups[rows], self.settings.task.horizon_years)
         return Training(
             x=np.ascontiguousarray(x[self.cohort.y[rows] >= 0]),
             y=self.y,

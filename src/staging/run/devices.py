@@ -1,6 +1,5 @@
 """Choosing between the CPU and a GPU."""
 
-import os
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +10,7 @@ from staging.settings import Settings
 
 @dataclass(frozen=True)
 class Devices:
-    """Where networks (`cpu` or `gpu`) and XGBoost (`cpu` or `cuda`) run."""
+    """Where networks (`cpu` or `gpu`) and XGBoost (`cpu` or `cuda`) run. Only the main process ever uses a GPU."""
 
     networks: str = "cpu"
     trees: str = "cpu"
@@ -19,14 +18,13 @@ class Devices:
     @classmethod
     def choose(cls, settings: Settings) -> "Devices":
         """Honour `accelerator`."""
-        os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # looks for a GPU without spoiling later forks
         present = settings.accelerator != "cpu" and torch.cuda.is_available()
         if settings.accelerator == "gpu" and not present:
             raise InputError(
                 f"accelerator=gpu, but torch {torch.__version__} finds no CUDA GPU. Use accelerator=cpu, or "
                 "install a CUDA build of torch."
             )
-        if settings.accelerator != "gpu" or settings.scheduler or torch.cuda.is_initialized():
+        if settings.accelerator != "gpu" or settings.scheduler:
             return cls("gpu" if present else "cpu")
         import xgboost
 

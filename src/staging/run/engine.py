@@ -45,9 +45,10 @@ class Engine:
             if not self._repeats(main, arm)
         }
         with self._workers(list(units)) as workers:
+            if self._devices.networks == "gpu":
+                workers.start()  # while they can still be forked
             self._prepare(units, workers)
             if self._devices.networks == "gpu":
-                workers.start()
                 self._fit_on_gpu(units)
             self._fit_and_score(units, workers)
         return [Evaluated(arm, units.get(arm, units[main])) for arm in arms]
@@ -74,7 +75,8 @@ class Engine:
                 else:
                     wanted[slot.key] = slot, Job(stages.prepare, at, (source, self._devices.trees))
         slots = [slot for slot, _ in wanted.values()]
-        for at, prepared in self._track("Selecting features", workers, [job for _, job in wanted.values()]):
+        jobs, on_gpu = [job for _, job in wanted.values()], self._devices.trees == "cuda"
+        for at, prepared in self._track("Selecting features", workers, jobs, here=on_gpu):
             slots[at].put(prepared)
             self._prepared[slots[at].key] = prepared
         for _, arm in sharing:
@@ -127,8 +129,10 @@ class Engine:
     def _workers(self, arms: Sequence[Arm]) -> Workers:
         return Workers(arms, self._settings.workers, self._settings.scheduler)
 
-    def _track(self, title: str, workers: Workers, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
-        return self._progress.track(title, workers.run(jobs), len(jobs))
+    def _track(
+        self, title: str, workers: Workers, jobs: Sequence[Job], here: bool = False
+    ) -> Iterator[tuple[int, Any]]:
+        return self._progress.track(title, workers.run(jobs, here), len(jobs))
 
 
 def _unfinished_groups(arm: Arm, units: list[Unit], device: str) -> list[slice]:

@@ -17,11 +17,14 @@ import yaml
 from filelock import FileLock, Timeout
 
 from staging import storage
+from staging.cohort import Cohort
 from staging.config import validate
-from staging.errors import InputError, some
+from staging.errors import InputError, some, suggest
+from staging.evaluation.metrics import class_key
 from staging.settings import Settings
 
 _LOCK = ".lock"
+_RESULT_SUFFIXES = (".csv", ".json", ".yaml", ".parquet", ".txt", ".gmt", ".rnk")
 _PACKAGES = (
     *("ad-staging", "numpy", "scipy", "pandas", "scikit-learn", "xgboost", "xgboost-cpu", "imbalanced-learn"),
     *("mlxtend", "torch", "lightning", "shap", "lime"),
@@ -43,7 +46,40 @@ class Run:
         storage.check_format(run.record, run.path)
         if not run.finished:
             raise InputError(f"The run in {path} is not finished. Repeat its command to resume it.")
+        run.check_whole()
         return run
+
+    def file_sizes(self) -> dict[str, int]:
+        """The size of each result file, by which one that was later cut short is noticed."""
+        paths = (path for pattern in ("*.*", "*/*.*") for path in self.path.glob(pattern))
+        results = (path for path in paths if path.suffix in _RESULT_SUFFIXES and path.name != "run.json")
+        return {path.relative_to(self.path).as_posix(): path.stat().st_size for path in sorted(results)}
+
+    def check_whole(self) -> None:
+        """Refuse a run whose files are shorter than when they were written, as after an interrupted copy."""
+        if "files" not in self.record:  # format 1 kept no sizes, so its predictions are counted instead
+            self._check_predictions()
+        for name, written in self.record.get("files", {}).items():
+            if (path := self.path / name).exists() and (size := path.stat().st_size) < written:
+                raise storage.damaged(path, f"it has {size:,} of the {written:,} bytes that were written")
+
+    def _check_predictions(self) -> None:
+        path, splits = self.path / "predictions.csv", self.table("resplits").query("split != 'final'")
+        whole = len(self.predictions) == splits["held_out_rows"].sum()
+        if self.record["censored"]:  # they are held out, but not listed
+            whole = len(self.predictions.filter(["resplit", "fold"]).drop_duplicates()) == len(splits)
+        if not whole or not path.read_bytes().endswith(b"\n"):
+            raise storage.damaged(path, "it lacks some held-out rows")
+
+    def was_trained_on(self, cohort: Cohort) -> bool:
+        """Whether a cohort has this run's files, people and labels, even if this release describes them more fully."""
+        if self.record["data"].endswith(cohort.fingerprint):
+            return True
+        checksums = cohort.origin.checksums
+        labels = self.table("cohort").set_index("sample_id")["label"].dropna().to_dict()
+        same_files = all(self.record["checksums"].get(name) == found for name, found in checksums.items())
+        same_values = same_files if checksums else self.record["format_version"] < storage.FORMAT_VERSION
+        return same_values and labels == cohort.samples["label"].dropna().to_dict()
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -72,8 +108,8 @@ class Run:
 
     @property
     def positive_classes(self) -> list[str]:
-        """The classes to set against the rest. Of two, the first only mirrors the second."""
-        return self.classes[1:] if len(self.classes) == 2 else self.classes
+        """The classes to set against the rest. Of two in a known order, that is the affected one."""
+        return self.classes[1:] if len(self.classes) == 2 and self.record["ordered"] else self.classes
 
     @property
     def finished(self) -> bool:
@@ -87,9 +123,22 @@ class Run:
         return people["weight"] if "time" in people else pd.Series(1.0, people.index)
 
     def table(self, name: str) -> pd.DataFrame:
-        """A CSV file by its name without the suffix, such as `genes/ranked`; empty if the run has none."""
-        path = self.path / f"{name}.csv"
-        return storage.read_csv(path) if path.exists() else pd.DataFrame()
+        """A CSV file by its name without the suffix, such as `genes/ranked`."""
+        if not (path := self.path / f"{name}.csv").exists() and f"{name}.csv" not in self.record.get("files", ()):
+            found = (path.relative_to(self.path).as_posix()[:-4] for path in self.path.glob("**/*.csv"))
+            raise InputError(
+                f"The run has no table '{name}'. {suggest(name, sorted(found, key=lambda one: one.count('/')))}"
+            )
+        return storage.read_csv(path)
+
+    def optional_table(self, name: str) -> pd.DataFrame:
+        """A table that only some studies write; empty if this one did not."""
+        written = (self.path / f"{name}.csv").exists() or f"{name}.csv" in self.record.get("files", ())
+        return self.table(name) if written else pd.DataFrame()
+
+    def of_class(self, metric: str, name: str) -> Any:
+        """One class's entry in a metric such as `auc`."""
+        return self.metrics[metric].get(class_key(name)) or self.metrics[metric][name]
 
     def update(self, **entries: Any) -> "Run":
         """Add to `run.json`."""

@@ -14,11 +14,13 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from joblib import cpu_count
+from joblib.externals import loky
 from threadpoolctl import threadpool_limits
 
 from staging.errors import InputError
 
 _FORKS = sys.platform == "linux"
+_NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 _THREAD = threading.local()
 _SHARED: dict[str, Sequence[Any]] = {}
 
@@ -55,12 +57,12 @@ class Workers:
     """A pool whose jobs see some large `shared` items without each being sent a copy."""
 
     def __init__(
-        self, shared: Sequence[Any], count: int | None = None, scheduler: str | None = None, threads: bool = True
+        self, shared: Sequence[Any], count: int | None = None, scheduler: str | None = None, trains: bool = True
     ) -> None:
-        """Where there is no safe fork, workers are threads; without `threads`, jobs then run one by one."""
+        """Where there is no safe fork, workers are threads; jobs that do not train then run one by one."""
         self._name, self._shared = uuid.uuid4().hex, shared
-        self._count = (count or allotted_cores()) if threads or _FORKS else 1
-        self._scheduler = scheduler
+        self._count = (count or allotted_cores()) if trains or _FORKS else 1
+        self._scheduler, self._trains = scheduler, trains
         self._stack = ExitStack()
         self._executor: Executor | None = None
 
@@ -74,18 +76,18 @@ class Workers:
         self._stack.close()
 
     def start(self) -> None:
-        """Start the workers now, if they are not running. Forking must come before CUDA is used."""
+        """Start the workers now, if they are not running."""
         if self._executor is None and self._scheduler:
             self._executor = self._dask(self._scheduler)
         elif self._executor is None and self._count > 1:
-            self._executor = self._forked() if _FORKS else ThreadPoolExecutor(self._count)
+            self._executor = self._processes() if _FORKS else ThreadPoolExecutor(self._count)
             self._stack.callback(self._executor.shutdown, wait=False, cancel_futures=True)
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
-        """Yield the position and result of each job as it finishes."""
-        if jobs:
+    def run(self, jobs: Sequence[Job], here: bool = False) -> Iterator[tuple[int, Any]]:
+        """Yield the position and result of each job as it finishes. Jobs that use a GPU must run `here`."""
+        if jobs and not here:
             self.start()
-        if self._executor is None:
+        if here or self._executor is None:
             yield from ((at, _call(self._name, job)) for at, job in enumerate(jobs))
             return
         try:
@@ -97,7 +99,13 @@ class Workers:
                 "A worker was killed, most likely for lack of memory. Run again with fewer workers."
             ) from None
 
-    def _forked(self) -> Executor:
+    def _processes(self) -> Executor:
+        torch = sys.modules.get("torch")
+        if self._trains and torch and torch.cuda.is_initialized():  # neither CUDA nor autograd survives a fork
+            executor: Executor = loky.ProcessPoolExecutor(
+                self._count, initializer=_start_afresh, initargs=(self._name, self._shared), env=_NO_GPU
+            )
+            return executor
         lifeline = os.pipe()
         for end in lifeline:
             self._stack.callback(os.close, end)
@@ -151,11 +159,26 @@ def _share(name: str, shared: Sequence[Any] | None) -> None:
     _SHARED[name] = shared
 
 
+def _hide_gpus() -> None:
+    """Lightning and the optimisers start CUDA wherever they see it, even to train on the CPU."""
+    os.environ.update(_NO_GPU)
+    if torch := sys.modules.get("torch"):  # it remembers what the parent found, so the variable is not enough
+        torch.cuda.is_available = lambda: False
+        torch.cuda.device_count = lambda: 0
+
+
+def _start_afresh(name: str, shared: Sequence[Any]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _share(name, shared)
+    _hide_gpus()
+
+
 def _start_worker(reading: int, writing: int) -> None:
     """Leave Ctrl-C to the parent, and end when it does, even after `kill -9`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.close(writing)
+    _hide_gpus()
 
     def watch() -> None:
         os.read(reading, 1)

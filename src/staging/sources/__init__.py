@@ -10,6 +10,7 @@ from staging.sources.adni import read_adni
 from staging.sources.geo import read_geo
 from staging.sources.simulated import read_simulated
 from staging.sources.table import add_annotation, add_sample_sheet, read_table
+from staging.sources.tidy import tidy
 
 __all__ = ["read_records"]
 
@@ -28,4 +29,5 @@ def read_records(settings: Settings, table: Any = None, samples: Any = None, fea
     records.origin.tissue = data.tissue or records.origin.tissue
     if records.genes and data.annotation:
         records = replace(records, genes=add_annotation(records.genes, data.annotation, records.origin))
-    return records
+    # A saved model names its features, so nothing has to be guessed about them.
+    return tidy(records, data.but(keep=(*data.keep, *features)), required=not features)

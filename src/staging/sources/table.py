@@ -15,7 +15,9 @@ from staging.files.file import File
 from staging.files.matrix import Matrix, read_matrix
 from staging.files.names import find, plain, require
 from staging.files.sheet import check_unique, read_sheet
+from staging.files.text import TOTAL
 from staging.settings import Data, Settings
+from staging.sources.tidy import is_sum
 
 _REPEATED_IDS = "Give each row its own id; if rows are visits of one person, name that column with data.subject."
 _ANNOTATION = (*SYMBOL_COLUMNS, *ENTREZ_COLUMNS, "description")
@@ -48,12 +50,17 @@ def read_expression(
     described = sheet_names(settings)
     key = [] if sheet is None else [name for name in sheet.columns[:1] if name and not find(described, name)]
     matrix = read_matrix(table, described, data.missing, [*key, *_ANNOTATION])
+    if (sums := is_sum(matrix.rows.index, matrix.values, origin.notes)).any():
+        matrix = matrix.without_rows(sums)
     if not matrix.rows_named:  # the subject names the rows where each person has one
         column = find(matrix.rows, *filter(None, (data.id, data.subject)), *USUAL_NAMES["subject_id"])
         if column and (ids := text_cells(matrix.rows[column]).fillna("")).is_unique:
             matrix = replace(matrix, rows=matrix.rows.set_axis(pd.Index(list(ids), dtype=object)), rows_named=True)
     if _samples_in_columns(matrix, sheet, data, features):
         matrix = matrix.transposed()
+    if matrix.rows.index.has_duplicates and data.subject and find(matrix.rows, data.subject) and sheet is None:
+        counted = pd.Index([f"row{number + 1}" for number in range(len(matrix.rows))], dtype=object)
+        matrix = replace(matrix, rows=matrix.rows.set_axis(counted), rows_named=False)
     check_unique(matrix.rows.index, f"sample ids in {origin.name}", _REPEATED_IDS)
     if nameless := int((matrix.columns.index == "").sum()):
         origin.notes.append(f"{nameless} features have no name, and were left out.")
@@ -118,12 +125,15 @@ def _samples_in_columns(matrix: Matrix, sheet: pd.DataFrame | None, data: Data, 
 
 def _read_markers(table: Any, data: Data, origin: Origin, features: Collection[str]) -> Records:
     label = data.label or "label"
-    sheet = read_sheet(table, (label, "sample_id", *features))
-    first = pd.Index(text_cells(sheet.iloc[:, 0]).dropna())
-    across = not find(sheet, label, *features) and find(first, label, *features)
-    if across:
-        sheet = sheet.set_index(sheet.columns[0]).T.rename_axis("sample_id").reset_index()
+    sheet = read_sheet(table, (label, "sample_id", *features), totals=True)
+    first = pd.Index(text_cells(sheet.iloc[:, 0]).fillna(""))
+    if not find(sheet, label, *features) and find(first, label, *features):  # the samples lie in columns
+        sums = is_sum(first, sheet.apply(lambda column: try_numbers(column)[0]).to_numpy(), origin.notes)
+        sheet = sheet[~sums].set_index(sheet.columns[0]).T.rename_axis("sample_id").reset_index()
         check_unique(sheet.columns, f"feature names in {origin.name}")
+    elif (sums := first.str.fullmatch(TOTAL)).any():
+        origin.notes.append(f"The row '{first[sums][0]}' is no sample, and was left out.")
+        sheet = sheet[~sums]
     name = _id_column(sheet, data)
     if name is None:
         return Records(sheet, origin, markers=tuple(sheet), ids_given=False)

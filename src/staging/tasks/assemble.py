@@ -14,13 +14,14 @@ from staging.cohort.roles import Roles
 from staging.errors import InputError, some
 from staging.files.cells import categories, numbers
 from staging.files.names import find, require
-from staging.settings import Settings
+from staging.settings import Data, Settings
 from staging.tasks.conversion import conversion, onset
 from staging.tasks.features import gather_features, marker_groups, typed_markers
 from staging.tasks.outcome import first_reason
 from staging.tasks.row_filter import filtered
 from staging.tasks.stage import stage
 from staging.tasks.tau import tau
+from staging.tasks.technical import with_technical_variables
 
 _ADAS_COG = ("ADAS13", "ADAS11", "ADAS_cog", "ADAS")
 TASKS = {"stage": stage, "conversion": conversion, "onset": onset, "tau": tau}
@@ -41,8 +42,9 @@ def labelled_cohort(records: Records, settings: Settings) -> Cohort:
     left_out = first_reason(unmeasured).to_dict() | outcome.excluded.to_dict()
     left_out |= {name: chosen.excluded[name] for name in records.sheet.index.difference(chosen.sheet.index)}
     samples = pd.concat([samples.iloc[:, :1], outcome.table, samples.iloc[:, 1:]], axis=1).drop(list(left_out))
-    excluded = records.excluded | left_out
-    _check_enough_left(samples, outcome.classes, excluded)
+    samples, technical, uncorrectable = with_technical_variables(samples, roles)
+    excluded = records.excluded | left_out | uncorrectable
+    _check_enough_left(samples, outcome.classes, excluded, settings.data if settings.task.name == "stage" else None)
     if target := _lasso_target(records, settings):
         samples["score"] = numbers(records.sheet[target], settings.data.missing)
     names = sorted({name for found in groups.values() for name in found} - {target})
@@ -57,7 +59,17 @@ def labelled_cohort(records: Records, settings: Settings) -> Cohort:
     covariates = [roles.covariates[name] for name in settings.data.covariates]
     removed = {name: roles.covariates[name] for name in settings.preprocess.remove}
     return Cohort(
-        features, samples.iloc[order], records.origin, outcome.classes, outcome.ordered, covariates, removed, excluded
+        features,
+        samples.iloc[order],
+        records.origin,
+        classes=outcome.classes,
+        ordered=outcome.ordered,
+        covariates=covariates,
+        removed=removed,
+        excluded=excluded,
+        technical=technical,
+        subject_column=roles.columns.get("subject_id"),
+        outcome_columns=outcome.outcome_columns,
     )
 
 
@@ -70,12 +82,14 @@ def unlabelled_cohort(records: Records, settings: Settings, wanted: Collection[s
     found = {name: records.sheet[column] for name in wanted if (column := find(records.sheet, name))}
     markers = {name: (categories if name in text else numbers)(cells, missing) for name, cells in found.items()}
     features = gather_features(records, pd.DataFrame(markers, samples.index), settings)
-    return Cohort(features, samples, records.origin, excluded=records.excluded)
+    return Cohort(features, samples, records.origin, excluded=records.excluded, technical=roles.technical)
 
 
-def _check_enough_left(samples: pd.DataFrame, classes: Sequence[str], excluded: dict[str, str]) -> None:
+def _check_enough_left(
+    samples: pd.DataFrame, classes: Sequence[str], excluded: dict[str, str], data: Data | None
+) -> None:
     try:
-        check_classes(samples, classes)
+        check_classes(samples, classes, data)
     except InputError as error:
         reasons = some((f"{count} for {why}" for why, count in Counter(excluded.values()).most_common()), 4)
         raise InputError(f"{error} Samples left out: {reasons}." if excluded else str(error)) from None

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from staging.cohort import Records
-from staging.cohort.labels import stage_of
 from staging.cohort.roles import label_column
+from staging.cohort.stages import stage_of
 from staging.errors import InputError, some
 from staging.files.cells import DAYS_A_YEAR, dates, numbers, text_cells, try_numbers
 from staging.files.names import find, require
@@ -80,6 +80,11 @@ def _follow(records: Records, subjects: pd.Series, data: Data) -> tuple[pd.DataF
             columns.append(time_column := require(sheet, data.event_time, "data.event_time"))
             course = _from_events(subjects, start, happened, _years(sheet[time_column], data))
         else:
+            if subjects.is_unique:
+                raise InputError(
+                    "This task follows people over their visits, and no two rows are known to be of one person. Name "
+                    "the person's column with data.subject, or give data.event and data.event_time."
+                )
             history = pd.DataFrame({"subject_id": subjects, "time": start, "diagnosis": diagnosis}).dropna()
             course = _from_visits(subjects, start, history)
             course = course if data.event else course.assign(diagnosis=diagnosis)

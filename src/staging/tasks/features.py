@@ -22,7 +22,8 @@ def marker_groups(
     """The columns of each marker group in use; with no group, the source's default markers."""
     modality, notes = settings.modality, records.origin.notes
     allowed = [name for name in records.markers if name not in outcome_columns]
-    defaults = [name for name in allowed if roles.is_feature(name)]
+    kept = among(allowed, settings.data.keep)
+    defaults = [name for name in allowed if roles.is_feature(name) or name in kept]
     groups = groups_in_use(settings)
     if not groups and records.history is not None:
         groups = {"the default markers": Group(markers=modality.default_markers, optional=True)}

@@ -13,7 +13,7 @@ def stage(records: Records, subjects: pd.Series, settings: Settings) -> Outcome:
     """Label each sample with the class in its label column."""
     sheet, data = records.sheet, settings.data
     column = label_column(sheet, data.label)
-    labels, reasons = read_labels(sheet[column].mask(sheet[column].isin(data.missing)), data.classes)
+    labels, reasons = read_labels(sheet[column], data)
     source = f"column {column}"
     if column == "label" and "unlabelled_because" in sheet:
         reasons = reasons.mask(reasons == "no label", sheet["unlabelled_because"])

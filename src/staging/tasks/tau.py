@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from staging.cohort import Records
-from staging.cohort.labels import stage_of
 from staging.cohort.markers import among
 from staging.cohort.roles import label_column
+from staging.cohort.stages import stage_of
 from staging.files.cells import numbers, text_cells
 from staging.files.names import find, require
 from staging.settings import Settings

@@ -27,7 +27,9 @@ def read_scans(download: Download, needed_by: str) -> pd.DataFrame:
     present = [name for name in TABLES if download.has(name)] or ["UCSFFSX"]
     present = present[:1] if present[0] == "UCSFFSX7" else present  # version 7 covers every phase
     if len(present) > 1:
-        download.origin.notes.append(f"MRI measures pool FreeSurfer versions ({', '.join(present)}), which differ.")
+        download.origin.notes.append(
+            f"MRI measures pool FreeSurfer versions ({', '.join(present)}), each taken as a batch."
+        )
     scans = pd.concat([_usable(download.table(name, needed_by)).assign(table=name) for name in present])
     scans = scans.sort_values(["quality", "run", "image"], ascending=[True, False, False], kind="stable")
     repeated = scans.duplicated(["rid", "code"]) & scans["code"].notna()

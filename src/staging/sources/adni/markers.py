@@ -38,6 +38,8 @@ def further_markers(download: Download, rows: pd.DataFrame, groups: dict[str, Gr
         first = at_visits(rows, scans)
         dates.append(first["date"])
         parts.append(freesurfer.measures(first))
+        if first["table"].nunique() > 1:
+            parts.append(first[["table"]].set_axis(["FreeSurfer batch"], axis=1))
         if needing("mri_change/"):
             change, second_scan = freesurfer.annual_change(first, scans)
             parts += [change, second_scan.rename("second_scan")]

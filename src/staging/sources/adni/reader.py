@@ -66,7 +66,8 @@ def read_adni(settings: Settings) -> Records:
     sheet["unlabelled_because"] = f"no diagnosis within {NEAR_DAYS} days of the {'draw' if genes else 'visit'}"
 
     names = tuple(markers.columns.drop("subject_id"))
-    return Records(sheet[reasons.isna()], origin, genes, names, reasons.dropna().to_dict(), _history(visits))
+    excluded = reasons.dropna().to_dict()
+    return Records(sheet[reasons.isna()], origin, genes, names, excluded, _history(visits), roles_known=True)
 
 
 def _history(visits: Visits) -> pd.DataFrame:

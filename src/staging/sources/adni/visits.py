@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from staging.cohort.labels import stage_of
+from staging.cohort.stages import stage_of
 from staging.files.cells import categories, try_numbers
 from staging.files.names import plain
 from staging.sources.adni.download import Download, Table, nearest, years_between

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from staging.arrays import Array
-from staging.cohort.labels import STAGES
+from staging.cohort.stages import STAGES
 
 # Share of people, first and last year of enrolment, and the shares of CN, MCI and AD at baseline.
 _PHASES = {

@@ -2,15 +2,18 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
 from staging.arrays import Array, one_hot
+
+CONFOUNDED_P = 0.01
 
 
 def q_values(p: Array) -> Array:
     """Benjamini-Hochberg adjusted p values; an undefined test counts as p = 1."""
-    return stats.false_discovery_control(np.nan_to_num(np.asarray(p, dtype=float), nan=1)) if len(p) else np.empty(0)
+    from scipy.stats import false_discovery_control  # slow to import, and prediction has no use for it
+
+    return false_discovery_control(np.nan_to_num(np.asarray(p, dtype=float), nan=1)) if len(p) else np.empty(0)
 
 
 def differs_by_class(column: pd.Series, y: Array) -> tuple[str, float]:
@@ -20,9 +23,19 @@ def differs_by_class(column: pd.Series, y: Array) -> tuple[str, float]:
     if column.nunique() < 2 or y.max() < 1:
         return "", np.nan
     if not pd.api.types.is_numeric_dtype(column):
-        return "chi-square", float(stats.chi2_contingency(pd.crosstab(column.to_numpy(), y), correction=False).pvalue)
+        codes, levels = pd.factorize(column)
+        width = y.max() + 1
+        return "chi-square", chi_square(
+            np.bincount(codes * width + y, minlength=len(levels) * width).reshape(-1, width)
+        )
     test = Regression(np.ones((len(y), 1)), one_hot(y, y.max() + 1)[:, 1:])
     return "t test" if y.max() == 1 else "ANOVA", float(test.fit(column.to_numpy(float)[:, None])["p"][0])
+
+
+def chi_square(counts: Array) -> float:
+    """The p value of Pearson's test of independence in a table with no empty row or column."""
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    return float(chdtrc(np.prod(np.subtract(counts.shape, 1)), ((counts - expected) ** 2 / expected).sum()))
 
 
 def nogueira_stability(times_selected: Array, resplits: int, candidates: int) -> float:
@@ -49,7 +62,12 @@ class Regression:
         self._degrees = len(tested) - self._adjusted.shape[1] - self._tested.shape[1]
         # False where the tested columns cannot be told apart from the adjustment, as when each batch is one class.
         self.identified = self._tested.shape[1] == tested.shape[1] and self._degrees > 0
-        self._last = np.linalg.pinv(residual)[-1] if self.identified else np.full(len(tested), np.nan)
+        self._solver = np.linalg.pinv(residual) if self.identified else np.full((1, len(tested)), np.nan)
+        self._last = self._solver[-1]
+
+    def slopes(self, responses: Array) -> Array:
+        """The coefficients of the tested columns, of shape (tested, responses)."""
+        return self._solver @ responses
 
     def fit(self, responses: Array, missing: Array | int = 0) -> dict[str, Array]:
         """For each response: `p` of the F test and, for the last tested column, its `slope`, `error` and `correlation`.

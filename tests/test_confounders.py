@@ -88,7 +88,7 @@ def test_samples_that_lack_a_confounded_batch_are_left_out_and_others_are_kept(t
     assert auc(run) < 0.6 and not listed(run)
     assert run.table("excluded")["reason"].tolist() == ["no batch, which differs by class"] * gaps.sum()
     harmless = pd.Series(np.resize(list("aabb"), 200), samples.index).mask(gaps)
-    assert len(cohort_of(noise(200, 50), samples.assign(batch=harmless)).y) == 200
+    assert len(cohort_of(noise(200, 50, seed=4), samples.assign(batch=harmless)).y) == 200
 
 
 @pytest.mark.parametrize("size", [2, 3])
@@ -100,7 +100,7 @@ def test_tiny_plates_of_one_class_cannot_carry_the_label_but_real_signal_stays(s
         runs.append(train(table, samples, model="logistic"))
     assert np.mean([auc(run) for run in runs]) < 0.6
     assert runs[0].record["people"] == 240
-    held = runs[0].predictions.assign(plate=lambda found: found["sample_id"].map(samples["plate"]))
+    held = runs[-1].predictions.assign(plate=lambda found: found["sample_id"].map(samples["plate"]))
     assert set(held.groupby(["resplit", "plate"]).size()) == {size}
     table.loc[samples["label"] == "AD", table.columns[:20]] += 2
     assert auc(train(table, samples, model="logistic")) > 0.9

@@ -116,7 +116,8 @@ def test_a_plate_effect_scores_chance_and_the_technical_baseline_exposes_it(trai
 def test_the_audit_catches_a_leak(train, monkeypatch):
     monkeypatch.setattr("staging.run.arms.Arm.prepared_on", lambda arm, split: staging.splits.everyone(arm.cohort))
     audit = {
-        entry["rule"]: entry["met"] for entry in train(markers(), modality="clinical", model="lda").record["audit"]
+        entry["rule"]: entry["met"]
+        for entry in train(markers(), modality="clinical", model="lda", data__subject=None).record["audit"]
     }
     assert audit["Independent test rows"]
     assert not audit["Selection, embedding and tuning on training rows only"]

@@ -209,7 +209,7 @@ def test_skipped_permutation_importance_is_noted(train, monkeypatch):
     for module in ("run.stages", "outputs.importance"):
         monkeypatch.setattr(f"staging.{module}.MOST_PERMUTED_INPUTS", 3)
     run = train(markers(), modality="clinical", selection="none", model="lda")
-    assert run.table("explain/importance").empty
+    assert run.optional_table("explain/importance").empty
     assert any("Permutation importance was skipped" in note for note in run.record["notes"])
 
 

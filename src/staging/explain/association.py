@@ -11,7 +11,7 @@ from staging.checks.quality import marker_scores
 from staging.cohort import Cohort
 from staging.cohort.labels import MIN_PEOPLE
 from staging.cohort.symbols import SEXES
-from staging.preprocess.nuisance import Nuisance
+from staging.preprocess.nuisance import Nuisance, technical_variables
 from staging.preprocess.scale import Scale
 from staging.statistics import Regression, differs_by_class, orthonormal, q_values
 
@@ -34,13 +34,14 @@ class Association:
 
     def __init__(self, cohort: Cohort, scale_kind: str = "auto") -> None:
         self.cohort = cohort
-        wanted = cohort.known("age", "sex", *cohort.technical, "rin", *cohort.covariates, *cohort.removed.values())
+        self.scale = Scale.fit(cohort.features, cohort.one_row_each, scale_kind)
+        technical = technical_variables(cohort, cohort.one_row_each, self.scale)
+        wanted = cohort.known("age", "sex", *technical, "rin", *cohort.covariates, *cohort.removed.values())
         rows, self.paired = _independent_or_paired(cohort)
         self.rows, self.adjusted_for, self.incomplete = _adjustable(cohort, rows, wanted)
         self.y = cohort.y[self.rows]
         samples = cohort.samples.iloc[self.rows].assign(person=cohort.people[self.rows].astype(str))
         self.design = Nuisance.fit(samples, self.adjusted_for + ["person"] * self.paired, least=1).design(samples)
-        self.scale = Scale.fit(cohort.features, self.rows, scale_kind)
         self._row_factors = self.scale.row_factors(cohort.features, self.rows)
         self._classes = one_hot(self.y, len(cohort.classes))
         # Without an order of classes there is no trend, and any difference between them is tested.

@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from staging.arrays import Array, one_hot
+from staging.arrays import Array, mean_filled, one_hot, take
+from staging.cohort import Cohort
+from staging.preprocess.scale import Scale
+from staging.statistics import Regression, differs_by_class, q_values
 from staging.storage import storable
 
 # A smaller batch's mean would be little more than one person's values.
 LEAST_PEOPLE = 3
+_JUDGED_FEATURES = 300
 
 
 @storable
@@ -71,3 +75,24 @@ class Nuisance:
         samples = samples.reindex(columns=self.corrected)
         unseen = [~samples[name].isin(list(self.shares[name])).to_numpy() for name in self.corrected]
         return np.logical_or.reduce([np.zeros(len(samples), dtype=bool), *unseen])
+
+
+def technical_variables(cohort: Cohort, rows: Array, scale: Scale) -> list[str]:
+    """The batch, and each other technical variable that, in some rows, differs by class or shifts features.
+
+    Removing the means of many idle sites would only add noise.
+    """
+    features, y = cohort.features, cohort.y[rows]
+
+    def matters(column: pd.Series) -> bool:
+        if column.nunique() < 2:
+            return False
+        if differs_by_class(column, y)[1] < 0.05:
+            return True
+        count = features.gene_count or len(features.names)
+        values = take(features.values, rows, slice(0, count, -(-count // _JUDGED_FEATURES)))
+        values = mean_filled(scale.logged(values, scale.row_factors(features, rows))).astype(float)
+        test = Regression(one_hot(y, y.max() + 1), one_hot(pd.factorize(column)[0], column.nunique())[:, 1:])
+        return bool(q_values(test.fit(values)["p"]).min() < 0.01)
+
+    return [name for name in cohort.technical if name == "batch" or matters(cohort.samples[name].iloc[rows])]

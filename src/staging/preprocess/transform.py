@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from staging.arrays import Array, column_chunks, column_means, mean_filled, one_hot, take
+from staging.arrays import Array, column_chunks, column_means, take
 from staging.cohort import Cohort, Features
-from staging.preprocess.nuisance import Nuisance
+from staging.preprocess.nuisance import Nuisance, technical_variables
 from staging.preprocess.scale import Scale
 from staging.settings import Settings
-from staging.statistics import Regression, differs_by_class, q_values
 from staging.storage import storable
 
 MOST_DISCRETE_VALUES = 3
-_JUDGED_FEATURES = 300
 _COLUMN_ARRAYS = ("is_gene", "effects", "fill", "shift", "spread", "deviation")
 
 
@@ -114,9 +112,7 @@ class Preprocessor:
         samples = cohort.samples.iloc[rows]
         self.scale = Scale.fit(self.features, rows, settings.data.scale)
         self._row_factors = self.scale.row_factors(self.features, rows)
-        technical = [
-            name for name in cohort.technical if name == "batch" or self._matters(samples[name], cohort.y[rows])
-        ]
+        technical = technical_variables(cohort, rows, self.scale)
         names = dict.fromkeys([*technical, *cohort.removed.values()])
         self.nuisance = replace(Nuisance.fit(samples, names, groups=cohort.groups[rows]), technical=technical)
         design = self.nuisance.design(samples)
@@ -134,18 +130,6 @@ class Preprocessor:
         if not (varying := transform.deviation > 0).all():
             transform, x = transform.keep(np.flatnonzero(varying)), x[:, varying]
         return _with_components(transform, x, self.features) if self.features.reductions else (transform, x)
-
-    def _matters(self, column: pd.Series, y: Array) -> bool:
-        """Whether a variable such as the site differs by class or shifts features. Many idle means only add noise."""
-        if column.nunique() < 2:
-            return False
-        if differs_by_class(column, y)[1] < 0.05:
-            return True
-        count = self.features.gene_count or len(self.features.names)
-        values = take(self.features.values, self.rows, slice(0, count, -(-count // _JUDGED_FEATURES)))
-        test = Regression(one_hot(y, y.max() + 1), one_hot(pd.factorize(column)[0], column.nunique())[:, 1:])
-        p = test.fit(mean_filled(self.scale.logged(values, self._row_factors)).astype(float))["p"]
-        return bool(q_values(p).min() < 0.01)
 
     def _fit_columns(self, at: Array) -> tuple[Transform, Array]:
         features = self.features

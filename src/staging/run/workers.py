@@ -81,7 +81,8 @@ class Workers:
             self._executor = self._dask(self._scheduler)
         elif self._executor is None and self._count > 1:
             self._executor = self._processes() if _FORKS else ThreadPoolExecutor(self._count)
-            self._stack.callback(self._executor.shutdown, wait=False, cancel_futures=True)
+            abandon = "kill_workers" if isinstance(self._executor, loky.ProcessPoolExecutor) else "cancel_futures"
+            self._stack.callback(self._executor.shutdown, wait=False, **{abandon: True})
 
     def run(self, jobs: Sequence[Job], here: bool = False) -> Iterator[tuple[int, Any]]:
         """Yield the position and result of each job as it finishes. Jobs that use a GPU must run `here`."""

@@ -1,4 +1,4 @@
-# These files hold what differs from the defaults in staging.settings.
+# Each choice names a class, which declares its options and their defaults. These files hold only what differs.
 defaults:
   - _self_
   - markers
@@ -6,5 +6,6 @@ defaults:
   - task: stage
   - modality: genes
   - selection: xgboost_sfbs
+  - sampler: null
   - model: mlp
   - experiment: null

@@ -3,13 +3,14 @@
 import numpy as np
 from staging.data_modules.genes import GeneDataModule
 
-from staging.arrays import Array
+from staging.core.arrays import Array
 
 
 class FusionDataModule(GeneDataModule):
     """Genes are screened and ranked. The few markers go straight to SFBS, so that they are not lost among them."""
 
+    modality = "fusion"
+
     def unscreened(self, is_gene: Array) -> Array | None:
-        """The markers, unless there are more than the shortlist holds."""
-        markers = np.flatnonzero(~is_gene)
-        return markers if len(markers) <= self.settings.selection.shortlist else None
+        """The markers."""
+        return np.flatnonzero(~is_gene)

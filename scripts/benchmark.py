@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import accuracy, interfaces, speed, stops, validity
 from benchmarks.harness import Bench
-from staging.quiet import quiet_libraries
+from staging.core.quiet import quiet_libraries
 from staging.run.workers import allotted_cores
 
 SECTIONS = {

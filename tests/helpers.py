@@ -1,15 +1,27 @@
 """Generated cohorts."""
 
+import io
 import re
 import shlex
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 
 import staging
-from staging.config import parse_words
-from staging.models.training import Training
+from staging.core import storage
+from staging.core.config import from_options, parse_words
+from staging.data.datamodule import TrainingDataModule
+from staging.data.sources.simulated import Simulation, simulated_download
+from staging.data.training import Training
+from staging.models.base import Learner
+from staging.models.fitting import fit_classifiers
+from staging.run.plan import Plan
 
 SMALL = {"data__simulation": {"samples": 300, "probes": 2500, "people": 900}}
 
@@ -87,3 +99,66 @@ def advice(match, function, *arguments, **options):
         r"""'data\.[^=']+=(?:[^']|'"'"')*'|\b[a-z_.]+(?:\.\w+)?=(?:\[\S*?\]|[\w/-]+)""", str(caught.value)
     )
     return parse_words([word for found in words for word in shlex.split(found)])
+
+
+CONVERSION = {"modality": "clinical", "task": "conversion", "data__event": "event", "data__event_time": "time"}
+
+
+def followed(rows=200):
+    rng = np.random.default_rng(0)
+    onset, left = rng.exponential(5, rows), rng.uniform(1, 9, rows)
+    table = noise(rows, 6).assign(time=np.minimum(onset, left).round(2) + 0.01, event=(onset < left) * 1)
+    return table.assign(age=rng.normal(72, 6, rows).round(1))
+
+
+def annotated(table, samples, prefix="g"):
+    """The genes on a platform with its own probe ids."""
+    probes = pd.DataFrame(
+        {"entrez": [str(1000 + at) for at in range(table.shape[1])]}, table.columns.str.replace("g", prefix)
+    )
+    return anndata.AnnData(table.to_numpy(), samples, probes)
+
+
+def plan_of(**options):
+    return Plan.of(from_options(options))
+
+
+def small_download():
+    return simulated_download(Simulation(**SMALL["data__simulation"]), 0)
+
+
+def fit(rows, name, **options):
+    """A built-in model's classifier for some prepared rows."""
+    return fit_classifiers(Learner.named(name, **options), [TrainingDataModule(rows)])[0]
+
+
+def fitted_state(run):
+    """The bytes of everything that the first resplit fitted."""
+    state = []
+    for stage in ("prepare", "fit"):
+        value = storage.load(run.path / "resplits" / "00" / f"{stage}.npz")["value"]
+        if stage == "fit" and hasattr(value.predictor, "archive"):  # a skops file has its own ids in it
+            probe = np.random.default_rng(0).normal(size=(20, run.table("resplits")["panel"][0]))
+            value = value.probabilities(probe)
+        with np.load(io.BytesIO(storage.dumps(value)[0])) as arrays:
+            state += [arrays[name].tobytes() for name in arrays]
+    return state
+
+
+ROOT = Path(__file__).parents[1]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@contextmanager
+def running(*command, **options):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

@@ -8,7 +8,9 @@ import yaml
 from helpers import markers
 from staging import open_run
 from staging.cli import main
-from staging.config import GROUPS, choices, from_options, parse_words
+from staging.core.config import GROUPS, choices, from_options, parse_words
+from staging.core.storage import read_csv
+from staging.run.plan import Plan
 
 
 @pytest.mark.parametrize(
@@ -22,8 +24,21 @@ from staging.config import GROUPS, choices, from_options, parse_words
         ("train seed=1,2", "--multirun"),
         ("train data=table data.path=my file.csv", "Put quotes round"),
         ("train data=table data.path=absent.csv", "absent.csv does not exist"),
-        ("train data.path=X.csv", "Add data=table"),
+        ("train data.path=X.csv", "data=simulated has no option 'data.path'"),
         ("train data=adni", "needs data.dir"),
+        ("train model=svm model.hidden=[512]", "model=svm has no option 'model.hidden'. Add model=mlp"),
+        ("train model.params.C=1", "model=mlp has no option 'model.params'"),
+        ("train model.membres=2", "Did you mean 'model.members'"),
+        ("train selection=none selection.shortlist=5", "selection=none has no option"),
+        ("train task.horizons=[2]", "Add task=conversion"),
+        ("train sampler=borderline_smote model.oversample=false", "would be ignored"),
+        ("train model._target_=sklearn.svm.SVC model.c=1", "Unknown option 'model.c' for SVC"),
+        ("train model._target_=torch.nn.Linear model.width=3", "unexpected keyword argument 'width'"),
+        ("train model._target_=torch.nn.Linear model.trainer.precison=16", "Did you mean 'precision'"),
+        ("train model._target_=absent.Net", "cannot be imported"),
+        ("train selection._target_=json.JSONDecoder", "not a subclass of staging.Selector"),
+        ("train out=runs/${sede}", "cannot be resolved"),
+        ("train --resplits 5", "resplits="),
         ("train model=cox", "task=conversion"),
         ("train selection=fixed", "selection.file"),
         ("predict data=table", "needs run="),
@@ -65,11 +80,8 @@ def test_paths_and_names_are_taken_as_typed():
 def test_every_choice_composes(group, choice):
     needs = {"cox": {"task": "conversion"}, "fixed": {"selection.features": ["A"]}}.get(choice, {})
     settings = from_options({group: choice, **needs})
-    assert (
-        settings != from_options({})
-        if group == "experiment"
-        else choice in getattr(settings, group).model_dump().values()
-    )
+    assert settings != from_options({}) if group == "experiment" else getattr(settings, group).name == choice
+    Plan.of(settings)
 
 
 def test_the_command_line_overrides_your_own_recipe(tmp_path, capsys):
@@ -82,7 +94,7 @@ def test_the_command_line_overrides_your_own_recipe(tmp_path, capsys):
     assert (found["resplits"], found["seed"], found["split"]["test_size"]) == (7, 2, 0.25)
 
 
-def test_a_sweep(tmp_path, monkeypatch):
+def test_a_sweep(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("staging.report.page.write_report", lambda run: None)
     markers().to_csv(path := tmp_path / "a,b.csv", index=False)
     words = [
@@ -96,6 +108,12 @@ def test_a_sweep(tmp_path, monkeypatch):
     assert main(["train", "--multirun", "model=lda,cart", "seed=range(2)", *words]) == 0
     found = [open_run(tmp_path / "sweep" / str(number)).settings for number in range(4)]
     assert [(one.model.name, one.seed) for one in found] == [("lda", 0), ("lda", 1), ("cart", 0), ("cart", 1)]
+    table = read_csv(tmp_path / "sweep" / "sweep.csv")
+    assert list(table)[:4] == ["run", "model", "seed", "auc"] and table["auc"].is_monotonic_decreasing
+    assert table["auc"][0] == pytest.approx(
+        open_run(tmp_path / "sweep" / str(table["run"][0])).metrics["auc"]["macro"]["mean"]
+    )
+    assert "optimistic" in table["note"][0] and "optimistic" in capsys.readouterr().out
 
 
 def test_output_that_the_terminal_cannot_encode_does_not_crash(tmp_path, monkeypatch):
@@ -103,3 +121,22 @@ def test_output_that_the_terminal_cannot_encode_does_not_crash(tmp_path, monkeyp
     monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
     assert main(["inspect", "modality=clinical", "data=table", f"data.path={path}"]) == 0
     assert rb"A\u03b2+" in stream.buffer.getvalue()
+
+
+def test_interpolation_comes_after_overrides_as_in_hydra(tmp_path, monkeypatch):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / "mine.yaml").write_text(
+        "# @package _global_\nout: /runs/s${seed}\nmodel: {members: 3}\n"
+    )
+    monkeypatch.setenv("COLUMN", "dx")
+    words = [f"config_dir={tmp_path}", "experiment=mine", "seed=3", "data.label=${oc.env:COLUMN}"]
+    settings = from_options(parse_words([*words, "resplits=${model.patience}", "~model.members"]))
+    assert (settings.out, settings.data.label, settings.resplits, settings.model.options) == ("/runs/s3", "dx", 6, {})
+    assert from_options(parse_words([*words, "out=/runs/${model.name}"])).out == "/runs/mlp"
+
+
+def test_a_recipes_options_for_its_model_do_not_bind_another():
+    assert (
+        Plan.of(from_options({"experiment": "paper", "model": "lda", "selection": "sfbs"})).pipeline.selector.criterion
+        == "least_squares"
+    )

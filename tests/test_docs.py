@@ -1,15 +1,21 @@
+import os
 import re
 import shlex
-from pathlib import Path
+import shutil
+import subprocess
+import sys
 
+import pandas as pd
 import pytest
 
+from helpers import ROOT, markers, running, wait_for
 from staging import open_run
 from staging.cli import main
-from staging.settings import Settings
-from staging.storage import read_csv
+from staging.core.config import COMPONENTS, choices, target_of
+from staging.core.settings import Section, Settings
+from staging.core.storage import read_csv
+from staging.core.targets import resolve
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -44,7 +50,7 @@ def test_the_python_page(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_training_commands_are_valid_and_links_lead_somewhere(page):
     for words in commands(page):
-        assert words[0] != "train" or main([*words, "--config"]) == 0, words
+        assert words[0] != "train" or "my_lab" in " ".join(words) or main([*words, "--config"]) == 0, words
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
@@ -54,12 +60,46 @@ def test_training_commands_are_valid_and_links_lead_somewhere(page):
 
 
 def test_every_option_is_documented():
-    set_by_a_choice = {"kind", "name", "method", "datamodule", "genes", "clinical"}
     text = (ROOT / "docs" / "options.md").read_text()
-    for section, value in Settings().model_dump().items():
-        names = (
-            [f"{section}.{key}" for key in value if key not in set_by_a_choice]
-            if isinstance(value, dict)
-            else [section]
-        )
-        assert not [name for name in names if f"`{name}`" not in text]
+    names = set()
+    for section, value in Settings().as_mapping().items():
+        names |= {f"{section}.{key}" for key in value.as_mapping()} if isinstance(value, Section) else {section}
+    for group in COMPONENTS:
+        names |= {f"{group}.{key}" for name in choices(group) for key in resolve(target_of(group, name)).model_fields}
+    set_by_a_choice = r".*\._name_|modality\.(name|genes|clinical)|.*\._target_"
+    assert not [name for name in names if f"`{name}`" not in text and not re.fullmatch(set_by_a_choice, name)]
+
+
+def test_the_page_on_extending_runs_from_a_wheel_and_resumes_after_a_kill(tmp_path):
+    page, site = ROOT / "docs" / "extending.md", tmp_path / "site"
+    package, *snippets = re.findall(r"(?s)```python\n(.*?)```", page.read_text())
+    ignored = shutil.ignore_patterns(".*", "*.egg-info", "build", "runs", "tests", "__pycache__")
+    shutil.copytree(ROOT, tmp_path / "staging", ignore=ignored)
+    (tmp_path / "lab" / "my_lab").mkdir(parents=True)
+    (tmp_path / "lab" / "my_lab" / "__init__.py").write_text(package)
+    (tmp_path / "lab" / "pyproject.toml").write_text('[project]\nname = "my-lab"\nversion = "1"\n')
+    pip, offline = [sys.executable, "-m", "pip", "--quiet"], ["--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([*pip, "wheel", *offline, "./staging", "./lab"], cwd=tmp_path, check=True)
+    subprocess.run([*pip, "install", *offline, "--target", site, *tmp_path.glob("*.whl")], check=True)
+
+    (work := tmp_path / "work" / "configs" / "model").mkdir(parents=True)
+    (work / "gated.yaml").write_text(blocks(page, "yaml"))
+    place = {"cwd": (work := tmp_path / "work"), "env": os.environ | {"PYTHONPATH": str(site)}}
+    table = markers(120).assign(MMSE=lambda found: (27 - found["strong"]).round().clip(upper=30))
+    table.drop(columns="label").to_csv(work / "markers.csv", index=False)
+    train, predict = ([sys.executable, "-m", "staging", *words] for words in commands(page))
+    with running(*train, "resplits=4", "workers=1", **place) as process:
+        wait_for((work / "runs" / "gated" / "resplits" / "01" / "score.npz").exists)
+        process.kill()
+    subprocess.run([*train, "resplits=4"], check=True, capture_output=True, **place)
+    run = open_run(work / "runs" / "gated")
+    assert run.record["reused"]["score"] > 0 and run.metrics["auc"]["macro"]["mean"] > 0.8
+    assert run.classes == ["unimpaired", "impaired"] and "MMSE" not in set(run.table("panels")["feature"])
+    assert "gradient_norm" in pd.read_csv(run.path / "logs" / "03" / "metrics.csv")
+    assert (run.path / "model" / "model.safetensors").is_file()
+
+    untrusted = subprocess.run(predict[:-1], capture_output=True, text=True, **place)
+    assert untrusted.returncode == 2 and predict[-1] in untrusted.stderr
+    code = f"import staging.cli; assert {str(site)!r} in staging.__file__; assert not staging.cli.main({predict[3:]})"
+    subprocess.run([sys.executable, "-c", "\n".join([code, *snippets])], check=True, **place)
+    assert len(read_csv(work / "scored.csv")) == 120

@@ -1,1 +1,1 @@
-kind: adni
+_target_: staging.data.sources.adni.Adni

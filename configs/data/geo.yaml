@@ -1,1 +1,1 @@
-kind: geo
+_target_: staging.data.sources.geo.Geo

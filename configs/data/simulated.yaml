@@ -1,1 +1,1 @@
-kind: simulated
+_target_: staging.data.sources.simulated.Simulated

@@ -1,1 +1,1 @@
-kind: table
+_target_: staging.data.sources.table.Table

@@ -1,1 +1,1 @@
-name: bayesian_network
+_target_: staging.models.bayesian_network.BayesianNetworkLearner

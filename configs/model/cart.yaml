@@ -1,1 +1,1 @@
-name: cart
+_target_: staging.models.cart.Cart

@@ -1,1 +1,1 @@
-name: cox
+_target_: staging.models.cox.Cox

@@ -1,1 +1,1 @@
-name: gradient_boosting
+_target_: staging.models.gradient_boosting.GradientBoosting

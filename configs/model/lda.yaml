@@ -1,1 +1,1 @@
-name: lda
+_target_: staging.models.lda.Lda

@@ -1,1 +1,1 @@
-name: logistic
+_target_: staging.models.logistic.Logistic

@@ -1,1 +1,1 @@
-name: mlp
+_target_: staging.models.mlp.Mlp

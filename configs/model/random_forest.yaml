@@ -1,1 +1,1 @@
-name: random_forest
+_target_: staging.models.random_forest.RandomForest

@@ -1,1 +1,1 @@
-name: som
+_target_: staging.models.som.Som

@@ -1,1 +1,1 @@
-name: svm
+_target_: staging.models.svm.Svm

@@ -1,1 +1,1 @@
-method: anova_lasso
+_target_: staging.selection.anova_lasso.AnovaLasso

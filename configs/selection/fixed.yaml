@@ -1,4 +1,4 @@
 # @package _global_
 panel_curves: true
 selection:
-  method: fixed
+  _target_: staging.selection.fixed.Fixed

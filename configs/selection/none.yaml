@@ -1,1 +1,1 @@
-method: none
+_target_: staging.selection.none.KeepAll

@@ -1,1 +1,1 @@
-method: sfbs
+_target_: staging.selection.sfbs.Sfbs

@@ -1,1 +1,1 @@
-method: xgboost_sfbs
+_target_: staging.selection.xgboost_sfbs.XgboostSfbs

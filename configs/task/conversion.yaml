@@ -1,1 +1,1 @@
-name: conversion
+_target_: staging.data.tasks.conversion.Conversion

@@ -1,1 +1,1 @@
-name: onset
+_target_: staging.data.tasks.onset.Onset

@@ -1,1 +1,1 @@
-name: stage
+_target_: staging.data.tasks.stage.Stage

@@ -1,1 +1,1 @@
-name: tau
+_target_: staging.data.tasks.tau.Tau

@@ -15,27 +15,26 @@ from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier
 
 import staging
-from benchmarks.harness import Bench, arm_of, show, simulated, timed
-from staging.arrays import Array
-from staging.config import from_options, parse_words
+from benchmarks.harness import Bench, arm_of, plan_of, show, simulated, timed
+from staging.core.arrays import Array
+from staging.core.calibration import fit_temperature
+from staging.data.preprocess.transform import Preprocessor
+from staging.data.splits import Split
 from staging.evaluation.intervals import interval_text
 from staging.evaluation.metrics import macro_auc
+from staging.models.base import Runtime
+from staging.models.bayesian_network.structure import Data, learn_structure
 from staging.models.fitting import fit_classifiers
-from staging.models.structure import Data, learn_structure
-from staging.preprocess.transform import Preprocessor
 from staging.run.arms import Arm, study_arms
-from staging.run.results import Unit
-from staging.run.stages import datamodule, fit_and_score
+from staging.run.stages import SplitState, datamodule, fit_and_score
 from staging.run.workers import Job, Workers
-from staging.selection.calibration import fit_temperature
-from staging.splits import Split
 
 _OURS = {
     "staging": [],
     "without XGBoost": ["selection.rankers=[ridge]"],
     "without ridge ranking": ["selection.rankers=[xgboost]"],
     "without SFBS": ["selection.shortlist=100", "selection.min_features=100"],
-    "without the rehearsal": ["selection.penalty=3"],
+    "with a fixed penalty and size": ["selection.penalty=3"],
     "without Borderline-SMOTE": ["model.oversample=false"],
     "logistic for the MLP": ["model=logistic"],
     "the paper's recipe": ["experiment=paper"],
@@ -72,14 +71,16 @@ def _auc(arm: Arm, split: Split, probabilities: Array) -> float:
 
 
 def _one_split(arm: Arm, words: list[str], split: Split) -> dict[str, float]:
-    arms = {name: replace(arm, settings=from_options(parse_words([*words, *more]))) for name, more in _OURS.items()}
-    arms["ridge, all features"] = next(one for one in study_arms(arm.cohort, [], arm.settings) if one.name == "ridge")
+    arms = {name: replace(arm, pipeline=plan_of(*words, *more).pipeline) for name, more in _OURS.items()}
+    arms["ridge, all features"] = next(
+        one for one in study_arms(arm.cohort, [], plan_of(*words)) if one.name == "ridge"
+    )
     found = {
         name: scored.probabilities
         for name, one in arms.items()
-        if (scored := fit_and_score(one, [Unit(split)], None)[0].scored)
+        if (scored := fit_and_score(one, [SplitState(split)], Runtime())[0].scored)
     }
-    transform, x = Preprocessor(arm.cohort, split.train, arm.settings).fit(np.arange(len(arm.cohort.features.names)))
+    transform, x = Preprocessor(arm.cohort, split.train).fit(np.arange(len(arm.cohort.features.names)))
     with warnings.catch_warnings(action="ignore"):
         for name, peer in _peers(x.shape[1]).items():
             found[name] = peer.fit(np.ascontiguousarray(x), arm.cohort.y[split.train]).predict_proba(
@@ -117,9 +118,9 @@ def accuracy(bench: Bench) -> None:
 
 
 def _on_one_panel(arm: Arm, split: Split) -> dict[str, float]:
-    module = datamodule(arm, Unit(split))
+    module = datamodule(arm, SplitState(split))
     training, peer = module.training(), _neural("RealMLP")
-    ours, (classifier,) = timed(fit_classifiers, [training], arm.settings.model)
+    ours, (classifier,) = timed(fit_classifiers, arm.pipeline.learner, [module])
     with warnings.catch_warnings(action="ignore"):
         theirs = timed(peer.fit, training.x, training.y)[0]
         aucs = [

@@ -15,19 +15,18 @@ from unittest.mock import patch
 import pandas as pd
 import psutil
 
-import staging
-from staging.config import from_options, parse_words
+from staging.core.config import from_options, parse_words
+from staging.data.sources.simulated import Simulation, simulated_download
+from staging.data.splits import make_splits
 from staging.report.summary import cell_text
-from staging.run.arms import Arm
-from staging.settings import Simulation
-from staging.sources.simulated import simulated_download
-from staging.splits import make_splits
+from staging.run.arms import Arm, study_arms
+from staging.run.plan import Plan
 
 _EXPRESSION_SETS = {
     "gse150693": [],
     "gse33000": [],
     "tox171": [],
-    "all_leukemia": ["data.classes=[NEG,BCR/ABL,ALL1/AF4]"],
+    "all_leukemia": ["data.classes=[NEG,BCR/ABL,ALL1/AF4]", "data.covariates=[BT]"],
     "bladderbatch": ["data.batch=null"],  # its batch all but is its label
     "khan": [],
     "gse97760": [],
@@ -108,13 +107,22 @@ def simulated(**size: Any) -> list[str]:
     return ["data=adni", f"data.dir={simulated_download(Simulation(**size), 0)}"]
 
 
+def plan_of(*words: str) -> Plan:
+    """What some command-line words name."""
+    return Plan.of(from_options(parse_words(words)))
+
+
+def arms_of(*words: str, table: Any = None) -> list[Arm]:
+    """A study's arms, with no explanations of the main one."""
+    settings = (plan := plan_of(*words)).settings
+    cohort = plan.inspect(table).cohort
+    main, *others = study_arms(cohort, make_splits(cohort, settings.split, settings.resplits, settings.seed), plan)
+    return [main.variant("benchmark", "variant"), *others]
+
+
 def arm_of(*words: str, table: Any = None) -> Arm:
-    """A study's main arm, without its explanations."""
-    settings = from_options(options := parse_words(words))
-    cohort = staging.inspect(table, **options).cohort
-    return Arm(
-        "benchmark", "variant", cohort, make_splits(cohort, settings.split, settings.resplits, settings.seed), settings
-    )
+    """A study's main arm."""
+    return arms_of(*words, table=table)[0]
 
 
 def timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:

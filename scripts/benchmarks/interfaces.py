@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 import staging
-import staging.study  # so that no function's time includes the imports
+import staging.study.training  # so that no function's time includes the imports
 from benchmarks.harness import Bench, show, timed
-from staging.cohort.stages import STAGES
+from staging.data.cohort.stages import STAGES
 
 # The modality, then the people to train on, the people of another cohort, and the features.
 _INPUTS = {

@@ -23,21 +23,20 @@ from torch.utils.data import DataLoader, TensorDataset
 from xgboost import XGBClassifier
 
 import staging
-from benchmarks.harness import Bench, arm_of, show, simulated, timed
-from staging.arrays import Array, top
-from staging.files.file import File
-from staging.files.matrix import read_matrix
-from staging.models.mlp import fit_ensembles, training_folds
-from staging.run.arms import study_arms
+from benchmarks.harness import Bench, arm_of, arms_of, show, simulated, timed
+from staging.core.arrays import Array, top
+from staging.core.settings import Settings
+from staging.data.files.file import File
+from staging.data.files.matrix import read_matrix
+from staging.data.splits import fold_indices
+from staging.models.base import Runtime
 from staging.run.devices import Devices
 from staging.run.engine import Engine
 from staging.run.progress import Progress
-from staging.run.results import Unit
-from staging.run.stages import datamodule, fit_and_score
+from staging.run.stages import SplitState, datamodule, fit_and_score
 from staging.run.workers import allotted_cores, single_threaded
+from staging.selection.floating import closed_form_sfbs, mlxtend_sfbs
 from staging.selection.ranking import f_statistics
-from staging.selection.sfbs import closed_form_sfbs, mlxtend_sfbs
-from staging.splits import fold_indices
 
 _STACK = "import torch, lightning, xgboost, imblearn, mlxtend.feature_selection, shap, lime.lime_tabular, pandas, hydra"
 
@@ -142,7 +141,7 @@ def paper(bench: Bench) -> None:
     """One resplit of the paper's recipe alone, on one core, and inside a whole command."""
     arm = arm_of("experiment=paper", *simulated())
     with single_threaded():
-        alone = timed(fit_and_score, arm, [Unit(arm.splits[0])], None)[0]
+        alone = timed(fit_and_score, arm, [SplitState(arm.splits[0])], Runtime())[0]
     run = bench.command("train", "experiment=paper", "resplits=1", *simulated())
     show([{"one resplit s": alone, "command with final model and report s": run.seconds, "GB": run.gigabytes}])
 
@@ -179,7 +178,7 @@ def grid(bench: Bench) -> None:
     seconds = {
         name: bench.command("train", f"experiment={name}", *simulated()).seconds for name in ("beltran", "kim", "liu")
     }
-    main = arm_of("experiment=beltran", *simulated())
+    arms = arms_of("experiment=beltran", *simulated())
     models = {
         "cart": DecisionTreeClassifier(),
         "gradient_boosting": GradientBoostingClassifier(),
@@ -187,10 +186,10 @@ def grid(bench: Bench) -> None:
         "svm": SVC(),
     }
 
-    cells = [replace(arm, inspected=False) for arm in study_arms(main.cohort, main.splits, main.settings) if arm.cell]
+    cells = [replace(arm, inspected=False) for arm in arms if arm.cell]
 
     def ours() -> list[Any]:
-        engine = Engine(bench.scratch(), main.settings, Devices(), Progress())
+        engine = Engine(bench.scratch(), Settings(), Devices(), Progress())
         return [result.scores for result in engine.run([cells[0].variant("first", "variant"), *cells[1:]])]
 
     def loop() -> None:
@@ -203,7 +202,7 @@ def grid(bench: Bench) -> None:
             for split in arm.splits:
                 train, test = (rows[y[rows] >= 0] for rows in (split.train, split.test))
                 model = make_pipeline(
-                    SimpleImputer(keep_empty_features=True), StandardScaler(), *steps, models[arm.settings.model.name]
+                    SimpleImputer(keep_empty_features=True), StandardScaler(), *steps, models[arm.pipeline.model]
                 ).fit(x[train], y[train])
                 roc_auc_score(
                     y[test],
@@ -251,12 +250,13 @@ def gpu(bench: Bench) -> None:
         ]
     )
     arm = arm_of(*simulated())
-    model, trainings = arm.settings.model, [datamodule(arm, Unit(split)).training() for split in arm.splits]
-    fit_ensembles(trainings[:1], model, "gpu")  # CUDA's start-up is in neither figure
-    ours, fitted = timed(fit_ensembles, trainings, model, "gpu")
+    model: Any = arm.pipeline.learner
+    modules = [datamodule(arm, SplitState(split)) for split in arm.splits]
+    model.fit(modules[:1], Runtime("gpu"))  # CUDA's start-up is in neither figure
+    ours, fitted = timed(model.fit, modules, Runtime("gpu"))
     plain = 0.0
-    for training, ensemble in zip(trainings, fitted, strict=True):
-        fold = training_folds(training, model)[0]
+    for module, ensemble in zip(modules, fitted, strict=True):
+        fold = module.fold()
         plain += sum(
             timed(plain_fit, fold.x, fold.y, model.hidden, model.batch_size, epochs, "gpu")[0]
             for epochs in ensemble.record["epochs"]

@@ -9,23 +9,23 @@ import pandas as pd
 from scipy.stats import kstest
 
 import staging
-from benchmarks.harness import Bench, arm_of, show, simulated
-from staging.cohort import Cohort, Features, Origin
-from staging.cohort.stages import STAGES
-from staging.cohort.symbols import annotate
+from benchmarks.harness import Bench, arms_of, show, simulated
+from staging.data.cohort import Cohort, Features, Origin
+from staging.data.cohort.stages import STAGES
+from staging.data.cohort.symbols import annotate
+from staging.data.sources.simulated import Simulation
+from staging.data.sources.simulated.download import simulate
 from staging.evaluation.intervals import interval_text
 from staging.evaluation.metrics import MACRO_AUC
-from staging.explain.association import Association
-from staging.explain.genes import UNSUPPORTED, categorise
-from staging.outputs.scores import permutation_test
+from staging.genes.association import Association
+from staging.genes.lists import UNSUPPORTED, categorise
+from staging.models.base import Runtime
 from staging.report.summary import arms
-from staging.run.arms import Arm, study_arms
+from staging.run.arms import Arm
 from staging.run.evaluated import Evaluated
-from staging.run.results import Unit
-from staging.run.stages import fit_and_score
+from staging.run.stages import SplitState, fit_and_score
 from staging.run.workers import Job, Workers
-from staging.settings import Simulation
-from staging.sources.simulated.download import simulate
+from staging.study.outputs.scores import permutation_test
 
 
 def _listed(_: Any, signal: Any, seed: int) -> dict[str, Any]:
@@ -38,7 +38,14 @@ def _listed(_: Any, signal: Any, seed: int) -> dict[str, Any]:
         "rin": expression.rin,
     }
     samples = draws[["PTID", "label"]].rename(columns={"PTID": "subject_id"}).assign(**known)
-    cohort = Cohort(Features(expression.values.T, annotate(probes)), samples, Origin("simulated"), STAGES, ordered=True)
+    cohort = Cohort(
+        Features(expression.values.T, annotate(probes)),
+        samples,
+        Origin("simulated"),
+        STAGES,
+        ordered=True,
+        technical=["batch"],
+    )
     category = categorise(cohort.features.table.join(Association(cohort).statistics()))["category"]
     listed, shift = category != UNSUPPORTED, probes["shift"] * np.where(category == "suppressor", -1, 1)
     counts = {
@@ -68,21 +75,24 @@ def lists(bench: Bench) -> None:
 
 
 def _evaluated(arm: Arm) -> Evaluated:
-    return Evaluated(arm, [fit_and_score(arm, [Unit(split)], None)[0] for split in arm.splits])
+    states = (fit_and_score(arm, [SplitState(split)], Runtime())[0] for split in arm.splits)
+    return Evaluated(
+        arm.name, arm.role, arm.cohort, [state.scored for state in states if state.scored], arm.pipeline.seed
+    )
 
 
-def _noise_arm(seed: int, *words: str, features: int = 320) -> Arm:
+def _noise_arms(seed: int, *words: str, features: int = 320) -> list[Arm]:
     table = pd.DataFrame(np.random.default_rng(seed).normal(size=(60, features))).add_prefix("g")
-    return arm_of(f"seed={seed}", *words, table=table.assign(label=np.resize(["CN", "CN", "AD"], 60)))
+    return arms_of(f"seed={seed}", *words, table=table.assign(label=np.resize(["CN", "CN", "AD"], 60)))
 
 
 def _interval(_: Any, seed: int) -> dict[str, float]:
-    return _evaluated(_noise_arm(seed)).scores.estimate(MACRO_AUC)
+    return _evaluated(_noise_arms(seed)[0]).scores.estimate(MACRO_AUC)
 
 
 def _pooled_interval(_: Any, seed: int) -> dict[str, float]:
     words = ("modality=clinical", "selection=none", "model=lda", "split.scheme=kfold", "resplits=1")
-    return _evaluated(_noise_arm(seed, *words, features=10)).scores.estimate(MACRO_AUC)
+    return _evaluated(_noise_arms(seed, *words, features=10)[0]).scores.estimate(MACRO_AUC)
 
 
 def _over_seeds(function: Callable[[Any, int], Any], count: int) -> list[Any]:
@@ -98,8 +108,8 @@ def _coverage(name: str, intervals: list[dict[str, float]]) -> dict[str, Any]:
 
 
 def _p_value(_: Any, seed: int) -> float:
-    main = _noise_arm(seed, "resplits=1", "permutations=19")
-    shuffled = [arm for arm in study_arms(main.cohort, main.splits, main.settings) if arm.role == "permutation"]
+    main, *others = _noise_arms(seed, "resplits=1", "permutations=19")
+    shuffled = [arm for arm in others if arm.role == "permutation"]
     return float(permutation_test(_evaluated(replace(main, role="permutation")), list(map(_evaluated, shuffled)))["p"])
 
 

@@ -4,27 +4,26 @@ Options are those of the command line. Write a dotted one with two underscores (
 a section as a dict. Heavy libraries are imported only by the functions that need them.
 """
 
-import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from staging.cohort import Cohort
-from staging.config import from_options
-from staging.errors import InputError, some, suggest
+from staging.core import targets
+from staging.core.config import from_options
+from staging.core.errors import InputError, some, suggest
+from staging.core.settings import EXECUTION, Settings
+from staging.core.storage import check_empty, write_csv
+from staging.data.sources import Source
+from staging.data.sources.table import IN_MEMORY
+from staging.data.tasks import Task
 from staging.run.folder import Run, check_free, with_folder
 from staging.run.progress import Progress
-from staging.settings import Settings
-from staging.sources import read_records
-from staging.storage import check_empty, write_csv
 
 if TYPE_CHECKING:
-    from staging.checks import Inspection
-
-log = logging.getLogger(__name__)
-
-_EXECUTION = ("out", "workers", "accelerator", "scheduler")
+    from staging.data.checks import Inspection
+    from staging.data.cohort import Cohort
 
 
 def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
@@ -33,45 +32,55 @@ def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
     Parameters
     ----------
     table
-        Features as a DataFrame or AnnData, in place of files.
+        Features as a DataFrame, AnnData or array, in place of files.
     samples
-        The sample sheet as a DataFrame, or the labels as a Series, indexed by sample id.
+        The sample sheet as a DataFrame, or the labels as a Series or list.
+    options
+        `model`, `selection`, `sampler`, `task` and `data` take a name, a class or an object.
 
     Examples
     --------
     >>> run = train(expression, samples, data__label="diagnosis", resplits=10)  # doctest: +SKIP
     >>> run.metrics["auc"]["macro"]  # doctest: +SKIP
     """
-    settings, progress = with_folder(from_options(options)), Progress()
-    if table is not None:
-        settings = settings.but(data=settings.data.but(kind="table"))
-    check_free(settings)
-    if settings.accelerator == "gpu":  # an absent one is worth knowing about before any wait
+    from staging.run.plan import Plan
+
+    plan, progress = Plan.of(with_folder(from_options(options, table is not None))), Progress()
+    check_free(plan.settings)
+    if plan.settings.accelerator == "gpu":  # an absent one is worth knowing about before any wait
         from staging.run.devices import Devices
 
-        Devices.choose(settings)
+        Devices.choose("gpu")
     with progress.step("Reading"):
-        inspection = _inspected(settings, table, samples)
+        inspection = plan.inspect(table, samples).logged()
     with progress.step("Loading libraries"):
-        from staging.study import run_study
-    return run_study(inspection, settings, progress)
+        from staging.study.training import run_study
+    return run_study(inspection, plan, progress)
 
 
 def inspect(table: Any = None, samples: Any = None, **options: Any) -> "Inspection":
     """Read and check the data without training. The result has the `cohort` and the `findings`."""
-    return _inspected(from_options(options), table, samples)
+    from staging.run.plan import Plan
+
+    return Plan.of(from_options(options, table is not None)).inspect(table, samples).logged()
 
 
-def predict(run: Run | str | Path, table: Any = None, samples: Any = None, **options: Any) -> pd.DataFrame:
-    """Score new samples with a run's final model, or with a model folder. With `out`, also write a CSV file."""
-    from staging.reuse import prediction
+def predict(
+    run: Run | str | Path, table: Any = None, samples: Any = None, *, trust: Sequence[Any] = (), **options: Any
+) -> pd.DataFrame:
+    """Score new samples with a run's final model, or with a model folder. With `out`, also write a CSV file.
+
+    `trust` names, or gives, the classes from outside staging that a user's own model may run.
+    """
     from staging.run.saved_model import SavedModel
+    from staging.study.reuse import prediction
 
+    targets.trust(trust)
     model, about = SavedModel.load(run.path if isinstance(run, Run) else run)
     settings = _data_settings(options, table, "predict")
     if settings.out:
         check_empty(Path(settings.out))
-    scored = prediction.predict(model, about, settings, table, _sheet(samples))
+    scored = prediction.predict(model, about, settings.data, table, samples)
     if settings.out:
         write_csv(Path(settings.out), scored)
     return scored
@@ -85,6 +94,7 @@ def validate(
     mode: str = "frozen",
     harmonise: str = "auto",
     training: tuple[Any, Any] | None = None,
+    trust: Sequence[Any] = (),
     **options: Any,
 ) -> Run:
     """Test a run on another labelled cohort, and return a new run folder with the same report.
@@ -97,38 +107,48 @@ def validate(
         `auto`, `always` or `never`: whether to give the test cohort's features the training mean and SD.
     training
         For a refit of a run that was trained on tables in memory, that table and its samples.
+    trust
+        As for `predict`.
     """
+    from staging.run import plan
+
     _check_choice("mode", mode, ("frozen", "refit"))
     _check_choice("harmonise", harmonise, ("auto", "always", "never"))
+    targets.trust(trust)
     trained, given = open_run(run), _data_settings(options, table, "validate")
     if "external" in trained.record:
         raise InputError(f"{trained.path} is itself a validation. Name the run that was trained.")
-    execution = {name: getattr(given, name) for name in _EXECUTION}
-    settings = with_folder(trained.settings.without_extra_arms().but(data=given.data, **execution))
+    stored = trained.settings.without_extra_arms()
+    plan.require_trusted(stored if mode == "refit" else stored.task)
+    settings = with_folder(stored.replace(data=given.data, **{name: getattr(given, name) for name in EXECUTION}))
     check_free(settings)
-    inspection = _inspected(settings, table, samples)
-    cohort = _training_cohort(trained, training) if mode == "refit" else None
+    task = Task.build(settings.task)
+    inspection = plan.inspect(settings, Source.build(settings.data), task, table, samples).logged()
+    refit = (_training_cohort(trained, training), plan.Plan.of(stored)) if mode == "refit" else None
 
-    from staging.reuse import validation
+    from staging.study.reuse import validation
 
-    return validation.validate(trained, inspection, settings, cohort, harmonise)
+    return validation.validate(trained, inspection, settings, task, harmonise, refit)
 
 
 def open_run(run: Run | str | Path) -> Run:
-    """A finished run."""
+    """A finished run. Opening one runs none of the code that it names."""
     return run if isinstance(run, Run) else Run.open(run)
 
 
-def explain_sample(run: Run | str | Path, sample: str, label: str | None = None) -> dict[str, Any]:
+def explain_sample(
+    run: Run | str | Path, sample: str, label: str | None = None, *, trust: Sequence[Any] = ()
+) -> dict[str, Any]:
     """SHAP and LIME contributions of one sample of a finished run, toward `label` or the predicted class."""
-    from staging.reuse import inquiry
+    from staging.study.reuse import inquiry
 
+    targets.trust(trust)
     return inquiry.explain_sample(open_run(run), str(sample), label)
 
 
 def compare(first: Run | str | Path, second: Run | str | Path) -> pd.DataFrame:
     """Corrected paired differences, first minus second, between two runs on the same splits."""
-    from staging.reuse.inquiry import compare_runs
+    from staging.study.reuse.inquiry import compare_runs
 
     return compare_runs(open_run(first), open_run(second))
 
@@ -152,11 +172,13 @@ def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
         raise InputError(f"Unknown choice {name}={value}. {suggest(value, choices)}")
 
 
-def _training_cohort(trained: Run, in_memory: tuple[Any, Any] | None) -> Cohort:
+def _training_cohort(trained: Run, in_memory: tuple[Any, Any] | None) -> "Cohort":
     """Read again what a run was trained on."""
-    if not in_memory and not trained.record["checksums"]:
+    from staging.run.plan import Plan
+
+    if not in_memory and trained.record["source"] == IN_MEMORY:
         raise InputError("The run was trained on tables in memory. Pass them as training=(table, samples).")
-    cohort = _inspected(trained.settings, *(in_memory or (None, None))).cohort
+    cohort = Plan.of(trained.settings).inspect(*(in_memory or (None, None))).cohort
     if not trained.was_trained_on(cohort):
         raise InputError(f"The training data of {trained.path} has changed since that run.")
     return cohort
@@ -164,39 +186,12 @@ def _training_cohort(trained: Run, in_memory: tuple[Any, Any] | None) -> Cohort:
 
 def _data_settings(options: dict[str, Any], table: Any, command: str) -> Settings:
     """Refuse options that the stored run already decides."""
-    allowed = ("data", "config_dir", *_EXECUTION)
-    if other := [name for name in options if name.replace("__", ".").partition(".")[0] not in allowed]:
+    sections = {name: name.replace("__", ".").partition(".")[0] for name in options}
+    if other := [name for name, section in sections.items() if section not in ("data", *EXECUTION)]:
         raise InputError(
-            f"Unknown option for {command}: {some(other)}. It takes run, out and the data options; the rest "
+            f"Unknown option for {command}: {some(other)}. It takes run, out, trust and the data options; the rest "
             "comes from the run."
         )
-    if table is None and "data" not in options:
+    if table is None and "data" not in sections.values():
         raise InputError(f"Say which samples to {command}, as in data=table data.path=new.csv.")
-    return from_options(options)
-
-
-def _sheet(samples: Any) -> pd.DataFrame | None:
-    if isinstance(samples, pd.Series):
-        samples = samples.to_frame("label")
-    if samples is not None and not isinstance(samples, pd.DataFrame):
-        raise InputError("samples must be a DataFrame, or a Series of labels, indexed by sample id.")
-    return samples
-
-
-def _inspected(settings: Settings, table: Any, samples: Any) -> "Inspection":
-    records = read_records(settings, table, _sheet(samples))
-
-    from staging import checks
-
-    inspection = checks.inspect(records, settings)
-    cohort = inspection.cohort
-    counts = cohort.samples["label"].value_counts()
-    classes = ", ".join(f"{counts[name]:,} {name}" for name in cohort.classes)
-    left_out = len(cohort.excluded) + len(cohort.y) - len(cohort.labelled)
-    sizes = f"{len(cohort.features.names):,} features; {left_out:,} samples excluded or censored"
-    log.info("%s: %s; %s", cohort.origin.name, classes, sizes)
-    for note in (inspection.people.statement, *cohort.origin.notes):
-        log.info(note)
-    for finding in inspection.findings:
-        log.warning("Check: %s%s", finding.message, f" ({some(finding.samples, 4)})" if finding.samples else "")
-    return inspection
+    return from_options(options, table is not None)

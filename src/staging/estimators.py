@@ -8,16 +8,20 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-import staging.models.mlp  # noqa: F401  (so that torch is loaded before its threads are limited)
-from staging.arrays import Array
+import staging.nn.ensemble  # noqa: F401  (so that torch is loaded before its threads are limited)
+from staging.core.arrays import Array
+from staging.data.datamodule import TrainingDataModule
+from staging.data.preprocess.transform import MOST_DISCRETE_VALUES
+from staging.data.training import Training
 from staging.models.fitting import fit_classifiers
-from staging.models.training import Training
-from staging.preprocess.transform import MOST_DISCRETE_VALUES
+from staging.models.mlp import Mlp
 from staging.run.workers import single_threaded
-from staging.selection.panel import Panel, choose_panel, inner_folds
-from staging.settings import Model, Selection
+from staging.selection.base import Candidates, Selection, Selector
+from staging.selection.none import KeepAll
+from staging.selection.sfbs import Sfbs
+from staging.selection.xgboost_sfbs import XgboostSfbs
 
-_DEFAULT, _MLP = Selection(), Model()
+_DEFAULT, _MLP = XgboostSfbs(), Mlp()
 
 
 class _Supervised(BaseEstimator):
@@ -26,17 +30,17 @@ class _Supervised(BaseEstimator):
         tags.target_tags.required = True
         return tags
 
-    def _panel(self, X: Any, y: Any, groups: Any, settings: Selection) -> tuple[Array, Array, Array, Panel]:
-        """Validate, and select. Return the rows, the class codes, the people and the panel."""
+    def _panel(self, X: Any, y: Any, groups: Any, selector: Selector) -> tuple[Array, Array, Array, Selection, float]:
+        """Validate, and select. Return the rows, the class codes, the people, the panel and its penalty."""
         x, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("At least two classes are needed, and y has 1 class.")
         people = np.arange(len(x)) if groups is None else np.unique(groups, return_inverse=True)[1]
-        fold = inner_folds(codes, people, settings, self._seed)
+        fold = selector.inner_folds(codes, people, self._seed)
         with single_threaded():
-            return x, codes, people, choose_panel(x - x.mean(axis=0), codes, fold, settings, self._seed)
+            return x, codes, people, *selector.choose(Candidates(x - x.mean(axis=0), codes, fold, self._seed))[:2]
 
     @property
     def _options(self) -> dict[str, Any]:
@@ -50,11 +54,11 @@ class _Supervised(BaseEstimator):
 class _Selector(SelectorMixin, _Supervised):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Choose features from these rows alone. Rows with one value of `groups` stay in one inner fold."""
-        self.panel_ = self._panel(X, y, groups, Selection.model_validate(self._options | self._fixed()))[3]
+        self.panel_ = self._panel(X, y, groups, self._selector())[3]
         return self
 
-    def _fixed(self) -> dict[str, Any]:
-        return {}
+    def _selector(self) -> Selector:
+        raise NotImplementedError
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -75,7 +79,7 @@ class PanelSelector(_Selector):
     def __init__(
         self,
         *,
-        method: str = _DEFAULT.method,
+        method: str = "xgboost_sfbs",
         screen: int | None = _DEFAULT.screen,
         shortlist: int = _DEFAULT.shortlist,
         max_features: int | None = _DEFAULT.max_features,
@@ -83,6 +87,9 @@ class PanelSelector(_Selector):
     ) -> None:
         self.method, self.screen, self.shortlist, self.max_features = method, screen, shortlist, max_features
         self.random_state = random_state
+
+    def _selector(self) -> Selector:
+        return Selector.named(self.method, **self._options)
 
 
 class SFBS(_Selector):
@@ -105,8 +112,8 @@ class SFBS(_Selector):
         self.criterion, self.penalty, self.folds = criterion, penalty, folds
         self.min_features, self.max_features, self.random_state = min_features, max_features, random_state
 
-    def _fixed(self) -> dict[str, Any]:
-        return {"method": "sfbs", "shortlist": 2000}
+    def _selector(self) -> Selector:
+        return Sfbs(shortlist=2000, **self._options)
 
 
 class EnsembleClassifier(ClassifierMixin, _Supervised):
@@ -136,12 +143,12 @@ class EnsembleClassifier(ClassifierMixin, _Supervised):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Train on these rows. Rows with one value of `groups` are never on both sides of early stopping."""
-        x, codes, people, panel = self._panel(X, y, groups, Selection(method="none"))
+        x, codes, people, _, penalty = self._panel(X, y, groups, KeepAll())
         discrete = [len(np.unique(column)) <= MOST_DISCRETE_VALUES for column in x.T]
         categories = np.where(discrete, np.arange(x.shape[1]), -1)
-        training = Training(x, codes, people, np.ones(len(x)), categories, self._seed, panel.penalty)
+        training = Training(x, codes, people, np.ones(len(x)), categories, self._seed, penalty)
         with single_threaded():
-            self.classifier_ = fit_classifiers([training], Model.model_validate(self._options))[0]
+            self.classifier_ = fit_classifiers(Mlp(**self._options), [TrainingDataModule(training)])[0]
         return self
 
     def predict_proba(self, X: Any) -> Array:

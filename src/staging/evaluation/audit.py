@@ -1,14 +1,15 @@
 """The design rules of Ansart et al. 2021, checked against what a run did."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from staging.arrays import Array
-from staging.checks.findings import PeopleFound
-from staging.cohort import Cohort
+from staging.core.arrays import Array
+from staging.core.statistics import differs_by_class
+from staging.data.checks.findings import PeopleFound
+from staging.data.cohort import Cohort
 from staging.evaluation.intervals import (
     HeldOut,
     Scores,
@@ -21,23 +22,28 @@ from staging.evaluation.intervals import (
     within_binomial_limits,
 )
 from staging.evaluation.metrics import MACRO_AUC, macro_auc
-from staging.settings import Task
-from staging.statistics import differs_by_class
 
 _LEAST_IN_SUBGROUP = 5
 
 # Each rule, whether it is met, and the evidence.
-_Rules = Iterator[tuple[str, object, str]]
+_Rule = tuple[str, object, str]
+_Rules = Iterator[_Rule]
 
 
 def audit(
-    cohort: Cohort, task: Task, scores: Scores, constant: Scores, shared: Sequence[Sequence[int]], people: PeopleFound
+    cohort: Cohort,
+    own: Iterable[_Rule],
+    scores: Scores,
+    constant: Scores,
+    shared: Sequence[Sequence[int]],
+    people: PeopleFound,
 ) -> list[dict[str, Any]]:
-    """One entry for each rule. `shared` counts the held-out people that each split's model and selection saw."""
+    """One entry a rule, the task's `own` included. `shared` counts held-out people that each split learnt from."""
     rules = [
         *_separation(shared, people),
-        *_horizon(cohort, task),
-        *_skill(cohort, task, scores, constant),
+        *_horizon(cohort),
+        *own,
+        *_skill(cohort, scores, constant),
         *_size(cohort),
     ]
     return [{"rule": rule, "met": bool(met), "detail": detail} for rule, met, detail in rules]
@@ -51,19 +57,17 @@ def _separation(shared: Sequence[Sequence[int]], people: PeopleFound) -> _Rules:
     yield "Selection, embedding and tuning on training rows only", not prepared + trained, detail
 
 
-def _horizon(cohort: Cohort, task: Task) -> _Rules:
-    if "time" in cohort.samples:
-        late = int((cohort.samples["time"][cohort.y == 1] > task.horizon_years).sum())
-        early = int((cohort.samples["free"][cohort.y == 0] < task.horizon_years).sum())
+def _horizon(cohort: Cohort) -> _Rules:
+    if cohort.horizon:
+        late = int((cohort.samples["time"][cohort.y == 1] > cohort.horizon).sum())
+        early = int((cohort.samples["free"][cohort.y == 0] < cohort.horizon).sum())
         detail = f"{late} converters converted after it, and {early} stable people left before it."
         yield "A fixed horizon", not late + early, detail
-    if task.name in ("conversion", "onset"):
-        yield "A horizon of 3 years or more", task.horizon_years >= 3, f"It is {task.horizon_years:g} years."
 
 
-def _skill(cohort: Cohort, task: Task, scores: Scores, constant: Scores) -> _Rules:
+def _skill(cohort: Cohort, scores: Scores, constant: Scores) -> _Rules:
     gain = scores.gain(constant, ("accuracy",))
-    guess = "that everyone stays stable" if task.name == "conversion" else "the commonest class for everyone"
+    guess = "that everyone stays stable" if cohort.horizon else "the commonest class for everyone"
     yield f"More accurate than predicting {guess}", gain["low"] > 0, f"Accuracy differs by {interval_text(gain, '+')}."
     balanced, chance = scores.estimate(("balanced_accuracy",)), 1 / len(cohort.classes)
     detail = f"It is {interval_text(balanced)}; chance is {chance:.2f}."

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from staging.arrays import Array
-from staging.cohort import Cohort
-from staging.statistics import differs_by_class
+from staging.core.arrays import Array
+from staging.core.statistics import differs_by_class
+from staging.data.cohort import Cohort
 
 SMALLEST_CELL = 5
 DESCRIBED = ("age", "sex", "education", "apoe4", "ethnicity", "race", "rin", "phase")

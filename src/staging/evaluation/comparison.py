@@ -9,19 +9,20 @@ import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu, rankdata
 
+from staging.core.statistics import q_values
 from staging.evaluation.intervals import Scores
 from staging.evaluation.metrics import MACRO_AUC, class_key
-from staging.statistics import q_values
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One place in the grid."""
+    """One place in the grid. Its selection `selects` unless it keeps every feature."""
 
     title: str
     groups: tuple[str, ...]
     model: str
     selection: str
+    selects: bool = False
 
 
 def grid_table(cells: Mapping[Cell, Scores], positive: str | None, costs: Mapping[str, float]) -> pd.DataFrame:
@@ -61,7 +62,7 @@ def paired_tests(cells: Mapping[Cell, Scores], constant: Scores) -> pd.DataFrame
             continue
         if small.selection == large.selection and len(extra) == 1:
             add(large, extra.pop(), small.title, cells[small])
-        elif not extra and small.selection == "none" != large.selection:
+        elif not extra and large.selects and not small.selects:
             add(large, f"selection by {large.selection}", small.title, cells[small])
     table = pd.DataFrame(rows, columns=["added", "to", "model", "selection", "gain", "low", "high", "p"])
     return table.assign(q=q_values(table["p"].to_numpy()))

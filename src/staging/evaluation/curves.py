@@ -1,9 +1,10 @@
 """Curves of one class against the rest: ROC, precision-recall, calibration and net benefit."""
 
 import numpy as np
+from scipy.optimize import root
 from scipy.special import expit, logit
 
-from staging.arrays import Array
+from staging.core.arrays import Array
 from staging.evaluation.metrics import ranked_totals
 
 GRID = np.linspace(0, 1, 101)
@@ -21,20 +22,24 @@ def calibration_line(positive: Array, probability: Array, weights: Array) -> dic
     """The slope of a logistic regression on the predicted log-odds, and the intercept with that slope fixed at one."""
     odds, ones = logit(probability.clip(1e-6, 1 - 1e-6)), np.ones(len(positive))
 
-    def newton(design: Array, offset: Array | float) -> Array:
-        beta = np.zeros(design.shape[1])
-        for _ in range(50):
-            fitted = expit(design @ beta + offset)
-            information = (design.T * weights * fitted * (1 - fitted)) @ design
-            step = np.linalg.lstsq(information, design.T @ (weights * (positive - fitted)))[0]
-            beta += step.clip(-2, 2)
-            if np.abs(step).max() < 1e-8:
-                return beta
-        return beta * np.nan  # the classes are perfectly separated
+    def fit(design: Array, offset: Array | float) -> Array:
+        def score(beta: Array) -> Array:
+            return design.T @ (weights * (positive - expit(design @ beta + offset))) / weights.sum()
 
+        def slope(beta: Array) -> Array:
+            fitted = expit(design @ beta + offset)
+            return -(design.T * weights * fitted * (1 - fitted)) @ design / weights.sum()
+
+        found = root(score, np.zeros(design.shape[1]), jac=slope, method="lm")
+        return found.x if np.abs(score(found.x)).max() < 1e-6 else found.x * np.nan
+
+    if not 0 < weights @ positive < weights.sum() * (1 - 1e-12):
+        return {"slope": np.nan, "intercept": np.nan}
+    inside, outside = odds[positive & (weights > 0)], odds[~positive & (weights > 0)]
+    separated = inside.min() >= outside.max() or inside.max() <= outside.min()
     return {
-        "slope": float(newton(np.column_stack([ones, odds]), 0.0)[1]),
-        "intercept": float(newton(ones[:, None], odds)[0]),
+        "slope": np.nan if separated else float(fit(np.column_stack([ones, odds - odds.mean()]), 0.0)[1]),
+        "intercept": float(fit(ones[:, None], odds)[0]),
     }
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, stdtr, stdtrit
 
-from staging.arrays import Array, generator
-from staging.cohort import Cohort
+from staging.core.arrays import Array, generator
+from staging.data.cohort import Cohort
 from staging.evaluation.metrics import Name, all_metrics, class_key, concordance, pair_key
 
 DRAWS = 500
@@ -101,7 +101,7 @@ def score(held: HeldOut, cohort: Cohort, weights: Array, overlap: float | None, 
         known = cohort.y[rows] >= 0
         scored = (cohort.y[rows][known], probabilities[known], held.predicted[own][known])
         parts.append(all_metrics(*scored, (drawn * weights[rows])[:, known], cohort.classes, drawn[:, known]))
-        if "time" in cohort.samples:
+        if cohort.horizon:
             time, event = (cohort.samples[name].to_numpy()[rows] for name in ("time", "event"))
             parts[-1]["concordance",] = concordance(time, event.astype(bool), probabilities[:, -1], drawn)
     values = {name: np.array([part[name][0] for part in parts]) for name in parts[0]}

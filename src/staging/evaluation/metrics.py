@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from staging.arrays import Array, one_hot
+from staging.core.arrays import Array, one_hot
 
 Name = tuple[str, ...]
 MACRO_AUC: Name = ("auc", "macro")

@@ -1,1 +1,1 @@
-"""SHAP, LIME, importance, partial dependence and gene lists."""
+"""SHAP, LIME, importance and partial dependence."""

@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from staging.arrays import Array, column_chunks, correlations, generator
+from staging.core.arrays import Array, column_chunks, correlations, generator
+from staging.data.preprocess.transform import Transform
 from staging.evaluation.metrics import brier_losses
 from staging.models.predictors import Classifier
 
 _ENOUGH_SWAPS, _MOST_REPEATS = 500, 3
-_MOST_ROWS = 300
+_MOST_ROWS, _ROWS_TO_RANK = 300, 60
+_MOST_CURVES, _GRID_POINTS = 12, 15
 
 
 def permutation_importance(
-    classifier: Classifier, x: Array, y: Array, donors: Array, owners: Sequence[str], seed: int
+    classifier: Classifier, x: Array, y: Array, donors: Array, input_features: Sequence[str], seed: int
 ) -> dict[str, float]:
     """The rise in held-out Brier score when a feature takes other people's values.
 
@@ -26,8 +28,8 @@ def permutation_importance(
     before = brier_losses(y, classifier.probabilities(x)).mean()
     repeats = min(ceil(_ENOUGH_SWAPS / len(x)), _MOST_REPEATS)
     x, y = np.tile(x, (repeats, 1)), np.tile(y, repeats)
-    others, names = donors[rng.integers(len(donors), size=len(x))], np.array(owners, dtype=object)
-    features, after = list(dict.fromkeys(owners)), []
+    others, names = donors[rng.integers(len(donors), size=len(x))], np.array(input_features, dtype=object)
+    features, after = list(dict.fromkeys(input_features)), []
     for chunk in column_chunks(x.size // 4, len(features), least=1):
         swapped = np.concatenate([np.where(names == name, others, x) for name in features[chunk]])
         probabilities = classifier.probabilities(swapped).reshape(len(features[chunk]), len(x), -1)
@@ -41,6 +43,29 @@ def partial_dependence(classifier: Classifier, x: Array, column: int, grid: Arra
     varied = np.tile(x, (len(grid), 1))
     varied[:, column] = np.repeat(grid, len(x))
     return classifier.probabilities(varied).reshape(len(grid), len(x), -1).mean(axis=1)
+
+
+def dependence_curves(classifier: Classifier, transform: Transform, x: Array) -> dict[str, Array]:
+    """For the numeric inputs that matter most: values in their own units, beside the mean probabilities at them."""
+    swapped = permutation_importance(classifier, *_own_labels(classifier, x), x, transform.inputs, 0)
+    curves = {}
+    for name in sorted(swapped, key=swapped.__getitem__, reverse=True)[:_MOST_CURVES]:
+        column = transform.inputs.index(name)
+        values = x[:, column]
+        low, high = values.mean() + np.array([-2, 2]) * values.std()
+        grid = np.unique(values) if transform.discrete[column] else np.linspace(low, high, _GRID_POINTS)
+        shown = grid = grid[(grid >= values.min()) & (grid <= values.max())]
+        if name in transform.features:
+            at = transform.features.index(name)
+            shown = grid * transform.spread[at] + transform.shift[at] + transform.effects[0, at]
+        curves[name] = np.column_stack([shown, partial_dependence(classifier, x, column, grid)])
+    return curves
+
+
+def _own_labels(classifier: Classifier, x: Array) -> tuple[Array, Array]:
+    """A few rows, with the classes that the model gives them."""
+    some = x[:: max(1, len(x) // _ROWS_TO_RANK)]
+    return some, classifier.probabilities(some).argmax(axis=1)
 
 
 def consistency(by_split: pd.DataFrame) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from lime.lime_tabular import LimeTabularExplainer
 
-from staging.arrays import Array, correlations
+from staging.core.arrays import Array, correlations
 from staging.models.predictors import Classifier
 
 _PERTURBATIONS = 2000

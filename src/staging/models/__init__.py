@@ -1,1 +1,1 @@
-"""Fitting models. What comes out is plain arrays, which predict with NumPy alone."""
+"""One file for each model, beside the interface, calibration and the fitted predictors."""

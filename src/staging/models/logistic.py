@@ -1,48 +1,56 @@
 """Ridge logistic regression, which as a baseline must cope with every probe at once."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.linalg import helmert
 from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 
-from staging.arrays import Array, generator, one_hot, softmax
+from staging.core.arrays import Array, generator, one_hot, softmax
+from staging.data.splits import fold_indices, group_folds
+from staging.data.training import Training
+from staging.models.base import RowsLearner
 from staging.models.predictors import Linear
-from staging.models.training import Training
-from staging.splits import deal, fold_indices
 
 _ROWS_TO_CHOOSE_PENALTY = 1200
 _CELLS_BEYOND_CACHE = 50_000_000
 
 
-def fit_logistic(training: Training, C: float | str, **params: Any) -> Linear:
+class Logistic(RowsLearner):
     """With `C="auto"`, the penalty with the lowest log loss over three inner folds."""
-    x, y = training.x, training.y
-    large = x.size > _CELLS_BEYOND_CACHE and not params
-    tolerance = 1e-3 if x.shape[1] > 200 else 1e-4
-    params = {"max_iter": 300, "tol": tolerance, "warm_start": True, "random_state": 0} | params
-    strength = _best_strength(training, params) if C == "auto" else float(C)
-    if large:
-        return _large_ridge(x, y, strength)
-    return linear_of(LogisticRegression(C=strength, **params).fit(x, y))
+
+    title: ClassVar[str] = "ridge logistic regression"
+    defaults: ClassVar[dict[str, Any]] = {"C": "auto"}
+
+    def fit_rows(self, training: Training, C: float | str, **params: Any) -> Linear:  # type: ignore[override]
+        x, y = training.x, training.y
+        large = x.size > _CELLS_BEYOND_CACHE and not params
+        tolerance = 1e-3 if x.shape[1] > 200 else 1e-4
+        params = {"max_iter": 300, "tol": tolerance, "warm_start": True, "random_state": 0} | params
+        strength = _best_strength(training, params) if C == "auto" else float(C)
+        if large:
+            return _large_ridge(x, y, strength)
+        return Linear.of(LogisticRegression(C=strength, **params).fit(x, y))
 
 
 def _best_strength(training: Training, params: dict[str, Any]) -> float:
     """C is a prior on the weights, so on wide data a sample of the people can choose it."""
     rng, rows = generator(training.seed, "logistic"), len(training.y)
     if training.x.shape[1] > rows > _ROWS_TO_CHOOSE_PENALTY:
-        training = training.rows(deal(training.y, training.people, -(-rows // _ROWS_TO_CHOOSE_PENALTY), rng) == 0)
+        training = training.rows(
+            group_folds(training.y, training.groups, -(-rows // _ROWS_TO_CHOOSE_PENALTY), rng) == 0
+        )
     x, y = training.x, training.y
     x = span_coordinates(x @ x.T) if x.shape[1] > len(x) else x
     grid = np.logspace(-1.5, 3.5, 6) * 30 / max(float((x * x).sum()), 1e-6) ** 0.5 / len(y) ** 0.5
     losses = np.zeros(len(grid))
-    for fit, validation in fold_indices(deal(y, training.people, 3, rng)):
+    for fit, validation in fold_indices(group_folds(y, training.groups, 3, rng)):
         if len(np.unique(y[fit])) < training.classes:
             continue
         model = LogisticRegression(**params)
         for at, strength in enumerate(grid):
-            logits = linear_of(model.set_params(C=strength).fit(x[fit], y[fit])).output(x[validation])
+            logits = Linear.of(model.set_params(C=strength).fit(x[fit], y[fit])).output(x[validation])
             losses[at] -= np.log(softmax(logits)[np.arange(len(validation)), y[validation]] + 1e-12).sum()
     return float(grid[losses.argmin()])
 
@@ -51,16 +59,6 @@ def span_coordinates(gram: Array) -> Array:
     """Rows in a basis of their own span, from their inner products. A ridge model on them is the same model."""
     # Centred rows span one dimension too few; the ridge on the diagonal fills it.
     return np.linalg.cholesky(gram + np.eye(len(gram), dtype=gram.dtype) * 1e-3 * max(gram.diagonal().mean(), 1))
-
-
-def linear_of(model: Any) -> Linear:
-    """A fitted linear classifier as arrays."""
-    return Linear(per_class(model.coef_.T), per_class(model.intercept_))
-
-
-def per_class(values: Array) -> Array:
-    """Two classes come with one log-odds; share it between them."""
-    return np.concatenate([-values, values], axis=-1) / 2 if values.shape[-1] == 1 else values
 
 
 def _large_ridge(x: Array, y: Array, strength: float) -> Linear:

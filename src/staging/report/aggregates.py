@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from staging.cohort import Cohort, Features, Origin
-from staging.errors import InputError, some
+from staging.core.errors import InputError, some
+from staging.core.storage import replacing, write_csv, write_json
+from staging.data.cohort import Cohort, Features, Origin
 from staging.evaluation.cohort_table import SMALLEST_CELL, cohort_table
 from staging.run.folder import Run
-from staging.storage import replacing, write_csv, write_json
 
 # Only these leave with an export, so a new file is private until it is listed here.
 _COPIED = (

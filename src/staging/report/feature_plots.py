@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
-from staging.arrays import generator
+from staging.core.arrays import generator
+from staging.core.storage import read_json
 from staging.report.canvas import BLUE, GREY, bars, colours, feature_labels, label_rows, panels, plot
 from staging.run.folder import Run
-from staging.storage import read_json
 
 _SHOWN = 15
 _POINTS_A_FEATURE = 200

@@ -4,29 +4,14 @@ from collections.abc import Iterator
 
 from staging.report.summary import arm_title, arms
 from staging.run.folder import Run
-from staging.settings import Selection
-
-_MODELS = {
-    "logistic": "ridge logistic regression",
-    "cart": "a classification tree",
-    "random_forest": "a random forest",
-    "gradient_boosting": "gradient-boosted trees",
-    "svm": "an RBF support vector machine",
-    "lda": "linear discriminant analysis",
-    "som": "a self-organising map",
-    "bayesian_network": "a conditional Gaussian Bayesian network learnt by max-min hill climbing",
-    "cox": "a ridge-penalised Cox model that kept censored people",
-    "constant": "the constant prediction",
-}
-_CRITERIA = {"ridge": "ridge regression on one-hot labels", "least_squares": "least squares on the class number"}
 
 _Sentences = Iterator[str]
 
 
 def methods_paragraph(run: Run) -> str:
     """Text for a manuscript."""
-    parts = (_people, _labels, _splits, _preparation, _selection, _model, _scoring, _comparison, _genes, _software)
-    return " ".join(sentence for part in parts for sentence in part(run))
+    parts = (_people, _labels, _splits, _preparation, _selection_and_model, _scoring, _comparison, _genes, _software)
+    return " ".join(sentence for part in parts for sentence in part(run) if sentence)
 
 
 def _people(run: Run) -> _Sentences:
@@ -45,20 +30,7 @@ def _people(run: Run) -> _Sentences:
 
 
 def _labels(run: Run) -> _Sentences:
-    task = run.settings.task
-    if task.name == "conversion":
-        yield (
-            f"Converters had dementia within {task.horizon_years:g} years, and stable people were seen without it "
-            f"at or after that time; {run.record['censored']:,} others were censored, and allowed for by "
-            "inverse-probability weights."
-        )
-    elif task.name == "onset":
-        yield f"MCI counted only if stable for {task.horizon_years:g} years."
-    elif task.name == "tau":
-        yield (
-            "People had amyloid-positive MCI (florbetapir SUVR over 1.11), and were tau positive from in-vivo "
-            "Braak stage III/IV."
-        )
+    yield run.record["methods"]["task"]
 
 
 def _splits(run: Run) -> _Sentences:
@@ -84,10 +56,9 @@ def _splits(run: Run) -> _Sentences:
 
 
 def _preparation(run: Run) -> _Sentences:
-    yield from (note for note in run.record["notes"] if note.startswith("Expression values"))
+    yield run.record["scale"]
     preprocess = run.settings.preprocess
-    technical = run.record.get("corrected", ["batch"] * bool(run.record.get("batch_corrected")))
-    removed = list(dict.fromkeys([*technical, *preprocess.remove]))
+    removed = list(dict.fromkeys([*run.record["corrected"], *preprocess.remove]))
     correction = f"{', '.join(removed)} effects were regressed out without the label, " if removed else ""
     scaling = "standardised" if preprocess.scaling == "standard" else "scaled to the range 0 to 1"
     yield (
@@ -99,53 +70,9 @@ def _preparation(run: Run) -> _Sentences:
             yield f"The markers of {name} entered as {group.components} principal components of the training rows."
 
 
-def _selection(run: Run) -> _Sentences:
-    selection, done = run.settings.selection, run.table("resplits")
-    size = f"a median of {done['panel'].median():.0f} features"
-    if selection.method == "fixed":
-        yield "A fixed list of features was used."
-    elif selection.method == "anova_lasso":
-        score = "ADAS-cog" if selection.lasso_target == "auto" else selection.lasso_target
-        yield (
-            f"Markers missing in over {selection.max_missing:.0%} of training rows were dropped, those with an "
-            f"ANOVA p of at most {selection.anova_p:g} kept, and a cross-validated lasso against "
-            f"{score if run.record['lasso_on_score'] else 'the label'} chose {size}."
-        )
-    elif selection.method != "none":
-        if "after screen" in done:
-            yield _ranking(selection, done["after screen"].max())
-        criterion = selection.estimator or selection.scoring or _CRITERIA[selection.criterion]
-        yield f"Sequential floating backward selection ({criterion}, {selection.folds} inner folds) chose {size}."
-        if selection.criterion == "ridge" and selection.penalty == "auto" and not selection.estimator:
-            yield "Its penalty and size limit were chosen by nested cross-validation within the training rows."
-
-
-def _ranking(selection: Selection, screened: float) -> str:
-    screen = f"the {screened:,.0f} features with the highest F statistic" if selection.screen else "all features"
-    names = {
-        "xgboost": f"XGBoost gain ({selection.trees.rounds} rounds, depth {selection.trees.depth})",
-        "ridge": "recursive ridge elimination",
-    }
-    rankers = " and by ".join(names[name] for name in selection.rankers)
-    return f"Within each training set, {screen} were ranked by {rankers}, and up to {selection.shortlist} shortlisted."
-
-
-def _model(run: Run) -> _Sentences:
-    model = run.settings.model_named(run.settings.model.name)
-    if model.name == "mlp":
-        many = f"an ensemble of {model.members} multilayer perceptrons"
-        shape = ", ".join(map(str, model.hidden)) + (", with a linear skip path" if model.skip else "")
-        oversampling = " before the rest were balanced with Borderline-SMOTE" if model.oversample else ""
-        yield (
-            f"The classifier was {many if model.members > 1 else 'a multilayer perceptron'} (hidden units {shape}), "
-            f"stopped early on real training rows that were set aside{oversampling}."
-        )
-        yield "Probabilities were calibrated to the training prevalence."
-    else:
-        params = ", ".join(f"{name}={value}" for name, value in model.params.items())
-        yield f"The classifier was {_MODELS[model.name]}{f' ({params})' if params else ''}, fitted on real rows."
-    if model.search:
-        yield "Hyperparameters were chosen by cross-validation within the training rows."
+def _selection_and_model(run: Run) -> _Sentences:
+    yield run.record["methods"]["selection"]
+    yield run.record["methods"]["model"]
 
 
 def _scoring(run: Run) -> _Sentences:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from staging.core.storage import check_empty, replacing, write_text
 from staging.evaluation.cohort_table import SMALLEST_CELL
 from staging.report import feature_plots, performance_plots, study_plots, summary
 from staging.report.aggregates import Aggregates, without_small_counts
@@ -14,7 +15,6 @@ from staging.report.canvas import render
 from staging.report.methods import methods_paragraph
 from staging.run.folder import Run
 from staging.run.workers import Job, Workers
-from staging.storage import check_empty, replacing, write_text
 
 _PLOTS = (*feature_plots.PLOTS, *performance_plots.PLOTS, *study_plots.PLOTS)
 _GENE_ROWS = 2000

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from staging.arrays import Array
+from staging.core.arrays import Array
 from staging.evaluation import curves
 from staging.report.canvas import BLUE, GREY, ORANGE, colours, panels, plot
 from staging.report.summary import arms
@@ -123,7 +123,7 @@ def _permutations(run: Run) -> Figure | None:
 
 def _curve(run: Run, role: str, own: float, label: str) -> Figure | None:
     """The macro AUC of the arms with one role against their value, with the main arm at `own`."""
-    if not (points := {arm["value"]: arm["auc"] for arm in arms(run, role)}):
+    if not (points := {arm["position"]: arm["auc"] for arm in arms(run, role)}):
         return None
     table = pd.DataFrame({**points, own: run.metrics["auc"]["macro"]}, dtype=float).T.sort_index()
     figure, (axis,) = panels(1, 4.6)
@@ -138,7 +138,7 @@ def _curve(run: Run, role: str, own: float, label: str) -> Figure | None:
 def _panel_size(run: Run) -> Figure | None:
     if not (random := arms(run, "random")):
         return None
-    size = random[0]["value"]
+    size = random[0]["position"]
     figure = _curve(run, "size", size, "Features in the panel") or panels(1, 4.6)[0]
     axis = figure.axes[0]
     axis.plot([size] * len(random), [arm["auc"]["mean"] for arm in random], "x", color=ORANGE, label="Random panels")
@@ -153,7 +153,7 @@ def _learning_curve(run: Run) -> Figure | None:
 
 @plot("performance", "Each horizon has its own labelled people and splits.")
 def _horizons(run: Run) -> Figure | None:
-    return _curve(run, "horizon", run.settings.task.horizon_years, "Horizon (years)")
+    return _curve(run, "horizon", run.record["horizon"], "Horizon (years)")
 
 
 PLOTS = (_roc_pr, _confusion, _calibration, _decision_curves, _permutations, _horizons, _panel_size, _learning_curve)

@@ -36,13 +36,7 @@ _OVERALL = {
 
 def title(run: Run) -> str:
     """What was studied."""
-    record, settings = run.record, run.settings
-    question = {
-        "stage": " / ".join(run.classes),
-        "conversion": f"Conversion within {settings.task.horizon_years:g} years",
-        "onset": "CN against stable MCI",
-        "tau": "Tau positivity",
-    }[settings.task.name]
+    record, question = run.record, run.record["question"]
     kinds = {"genes": "genes", "markers": "clinical markers"}
     features = " and ".join(kinds[kind] for kind, count in record["features"].items() if count)
     return f"{question} from {features}{', on an external cohort' if 'external' in record else ''}"

@@ -11,7 +11,7 @@ from staging.report import summary
 from staging.run.folder import Run
 
 if TYPE_CHECKING:
-    from staging.checks import Inspection
+    from staging.data.checks import Inspection
 
 
 def marked(title: str, simulated: bool) -> str:

@@ -2,26 +2,31 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from staging.arrays import Array, generator
-from staging.cohort import Cohort, Features
-from staging.cohort.labels import check_classes
-from staging.cohort.markers import among
-from staging.errors import InputError
+from staging.core.arrays import Array, generator
+from staging.core.errors import InputError
+from staging.core.settings import Explain, Settings
+from staging.core.statistics import differs_by_class
+from staging.data.cohort import Cohort, Features
+from staging.data.cohort.labels import check_classes
+from staging.data.cohort.markers import among
+from staging.data.splits import Split, everyone, hold_out, make_splits
+from staging.data.tasks.follow_up import label_at
 from staging.evaluation.comparison import Cell
-from staging.run.feature_sets import main_groups, marker_sets, with_fixed_panel, with_groups
-from staging.settings import Model, Preprocess, Selection, Settings
-from staging.splits import Split, everyone, hold_out, make_splits
-from staging.statistics import differs_by_class
-from staging.tasks.conversion import label_at
-
-Role = Literal["main", "baseline", "variant", "cell", "leaky", "horizon", "learning", "size", "random", "permutation"]
+from staging.models.base import Learner
+from staging.models.constant import Constant
+from staging.models.logistic import Logistic
+from staging.run.datamodule import AllFeaturesDataModule
+from staging.run.evaluated import CONSTANT, Role
+from staging.run.feature_sets import eligible, main_groups, marker_sets, with_groups
+from staging.run.plan import Pipeline, Plan
+from staging.selection.none import KeepAll
 
 MAX_CELLS = 500
 _PANEL_SIZES = (1, 2, 5, 10, 20, 50)
@@ -32,25 +37,38 @@ _OUTCOME_COLUMNS = ("label", "time", "event", "free", "score")
 
 @dataclass(frozen=True, eq=False)
 class Arm:
-    """A feature set, a selection and a model, on some splits.
+    """Some features and a pipeline, on some splits.
 
     Attributes
     ----------
-    value
-        Where it lies on a curve: the horizon, the panel size or the number of training people.
+    role, position, cell
+        For the report alone: what the arm is for, where it lies on that role's curve, and its place in a grid.
+    panel_size
+        If set, the selected panel is cut to this many inputs.
+    leaks
+        Whether it selects on everyone, as only the demonstration of leakage does.
     inspected
         Whether it gets importances and, if `refitted`, a final model.
+    explained
+        Whether its models are all stored, logged, and explained by SHAP and LIME.
+    self_contained
+        Whether each split is prepared in the job that fits it, because no other arm could use the result.
     """
 
     name: str
     role: Role
     cohort: Cohort
     splits: Sequence[Split]
-    settings: Settings
-    value: float | None = None
+    pipeline: Pipeline
+    explain: Explain = field(default_factory=Explain)
+    position: float | None = None
     cell: Cell | None = None
+    panel_size: int | None = None
+    leaks: bool = False
     inspected: bool = False
+    explained: bool = False
     refitted: bool = True
+    self_contained: bool = False
 
     @property
     def fitted_splits(self) -> list[Split]:
@@ -58,77 +76,86 @@ class Arm:
         return [*self.splits, everyone(self.cohort)] if self.inspected and self.refitted else list(self.splits)
 
     def prepared_on(self, split: Split) -> Split:
-        """The split whose preparation is used. Only the leakage demonstration uses another's."""
-        return everyone(self.cohort) if self.role == "leaky" else split
+        """The split whose preparation is used."""
+        return everyone(self.cohort) if self.leaks else split
+
+    def keeps_model(self, split: Split) -> bool:
+        """Whether a fit is stored; a grid's thousands of forests are not."""
+        return self.explained or split.final
 
     def variant(self, name: str, role: Role, **changes: Any) -> "Arm":
         """Another arm, like this one but for some changes."""
-        return replace(replace(self, name=name, role=role, inspected=False, cell=None), **changes)
+        return replace(replace(self, name=name, role=role, inspected=False, explained=False, cell=None), **changes)
 
 
-def study_arms(cohort: Cohort, splits: Sequence[Split], settings: Settings) -> list[Arm]:
+def study_arms(cohort: Cohort, splits: Sequence[Split], plan: Plan) -> list[Arm]:
     """The main arm first, then the baselines and whatever else the settings ask for."""
-    settings = settings.but(model=settings.model_named(settings.model.name))
+    settings = plan.settings
     grouped = with_groups(cohort, settings, main_groups(settings))
-    own = with_fixed_panel(grouped, settings.selection) if settings.selection.method == "fixed" else grouped
-    main = Arm("main", "main", own, splits, settings, inspected=True)
-    arms = [main, *_baselines(main, grouped), *_variants(main), *_cells(main, cohort)]
+    own = eligible(grouped, plan.pipeline.selector)
+    main = Arm("main", "main", own, splits, plan.pipeline, settings.explain, inspected=True, explained=True)
+    defining = settings.modality.defining if plan.task.predicts_diagnosis else ()
+    arms = [main, *_baselines(main, grouped), *_variants(main, defining), *_cells(main, cohort, plan)]
     if settings.leakage_demo:
-        arms.append(main.variant("inflated_by_leakage", "leaky"))
-    arms += [_at_horizon(main, horizon) for horizon in settings.task.horizons]
+        arms.append(main.variant("inflated_by_leakage", "leaky", leaks=True))
+    arms += [_at_horizon(main, horizon, settings) for horizon in plan.task.further_horizons]
     if settings.learning_curve:
         arms += [_with_fewer_people(main, share) for share in _TRAINING_SHARES]
-    return arms + [_shuffled(main, number) for number in range(settings.permutations)]
+    return arms + [_shuffled(main, number, settings) for number in range(settings.permutations)]
 
 
 def panel_arms(main: Arm, everything: Cohort, size: int) -> list[Arm]:
     """The main panel cut to smaller sizes, and random panels of its own size."""
-    arms = [main.variant(f"top_{count}", "size", value=count) for count in _PANEL_SIZES if count < size]
-    unselected, names = main.settings.but(selection=Selection(method="none")), everything.features.names
+    arms = [
+        main.variant(f"top_{count}", "size", position=count, panel_size=count) for count in _PANEL_SIZES if count < size
+    ]
+    unselected, names = replace(main.pipeline, selector=KeepAll()), everything.features.names
     for number in range(_RANDOM_PANELS):
-        rng = generator(main.settings.seed, "random panel", number)
+        rng = generator(main.pipeline.seed, "random panel", number)
         cohort = everything.only(rng.choice(names, min(size, len(names)), replace=False))
-        arms.append(main.variant(f"random_{number + 1}", "random", cohort=cohort, settings=unselected, value=size))
+        arms.append(main.variant(f"random_{number + 1}", "random", cohort=cohort, pipeline=unselected, position=size))
     return arms
 
 
 def _baselines(main: Arm, cohort: Cohort) -> Iterator[Arm]:
-    plain = main.settings.but(selection=Selection(method="none"), preprocess=Preprocess())
+    plain = replace(main.pipeline, datamodule=AllFeaturesDataModule, selector=KeepAll(), scaling="standard")
 
-    def from_sheet(name: str, columns: list[str], model: Model) -> Arm:
+    def baseline(name: str, own: Cohort, learner: Learner) -> Arm:
+        return main.variant(name, "baseline", cohort=own, pipeline=replace(plain, learner=learner), self_contained=True)
+
+    def from_sheet(columns: list[str]) -> Cohort:
         # These variables are the features here, so none of them is corrected away.
-        sheet = replace(cohort, features=Features.from_columns(cohort.samples[columns]), technical=(), removed={})
-        return main.variant(name, "baseline", cohort=sheet, settings=plain.but(model=model))
+        return replace(cohort, features=Features.from_columns(cohort.samples[columns]), technical=(), removed={})
 
-    yield from_sheet("constant", [], Model(name="constant"))
+    yield baseline(CONSTANT, from_sheet([]), Constant())
     technical = (*cohort.technical, "rin", "phase")
     demographic = ("age", "sex", "apoe4", *(name for name in cohort.covariates if name not in technical))
     for name, columns in (("demographic", demographic), ("technical", technical)):
         if known := cohort.known(*columns):
-            yield from_sheet(name, known, Model(name="logistic", params={"C": 1.0}))
+            yield baseline(name, from_sheet(known), Logistic(params={"C": 1.0}))
     unreduced = cohort.with_features(replace(cohort.features, reductions={})) if cohort.features.reductions else cohort
-    yield main.variant("ridge", "baseline", cohort=unreduced, settings=plain.but(model=Model(name="logistic")))
+    yield baseline("ridge", unreduced, Logistic())
 
 
-def _variants(main: Arm) -> Iterator[Arm]:
+def _variants(main: Arm, defining_scores: Sequence[str]) -> Iterator[Arm]:
     cohort, features = main.cohort, main.cohort.features
     if features.genes and features.markers:
         yield main.variant("genes", "variant", cohort=cohort.only(features.genes))
         yield main.variant("clinical", "variant", cohort=cohort.only(features.markers))
-    defining = set(among(features.markers, main.settings.modality.defining))
-    if main.settings.task.name in ("stage", "onset") and 0 < len(defining) < len(features.names):
+    if 0 < len(defining := set(among(features.markers, defining_scores))) < len(features.names):
         yield main.variant("without_defining_scores", "variant", cohort=cohort.only(set(features.names) - defining))
 
 
-def _cells(main: Arm, everything: Cohort) -> Iterator[Arm]:
-    settings, compare = main.settings, main.settings.compare
-    sets, own = marker_sets(compare), main_groups(settings)
-    if not (sets or compare.models or compare.selections):
+def _cells(main: Arm, everything: Cohort, plan: Plan) -> Iterator[Arm]:
+    settings, pipeline = plan.settings, main.pipeline
+    sets, own = marker_sets(settings.compare), main_groups(settings)
+    if not (sets or plan.learners or plan.selectors):
         return
     if not any(set(groups) == set(own) for groups in sets.values()):
         sets[" + ".join(own) or "all features"] = own
-    models, methods = compare.models or [settings.model.name], compare.selections or [settings.selection.method]
-    grid = list(product(sets, models, methods))
+    learners = plan.learners or {pipeline.model: pipeline.learner}
+    selectors = plan.selectors or {pipeline.selection: pipeline.selector}
+    grid = list(product(sets, learners, selectors))
     if len(grid) > MAX_CELLS:
         raise InputError(
             f"The comparison has {len(grid):,} cells, over the limit of {MAX_CELLS}. Compare fewer groups or models."
@@ -137,43 +164,42 @@ def _cells(main: Arm, everything: Cohort) -> Iterator[Arm]:
         title: main.cohort if set(groups) == set(own) else with_groups(everything, settings, groups, alone=True)
         for title, groups in sets.items()
     }
-    for number, (title, name, method) in enumerate(grid, start=1):
-        changes = {"model": settings.model_named(name), "selection": settings.selection.but(method=method)}
+    for number, (title, model, selection) in enumerate(grid, start=1):
         yield main.variant(
-            re.sub(r"\W+", "_", f"{number:02d} {title[:60]} {name}"),
+            re.sub(r"\W+", "_", f"{number:02d} {title[:60]} {model}"),
             "cell",
             cohort=cohorts[title],
-            settings=settings.model_copy(update=changes),
-            cell=Cell(title, sets[title], name, method),
-            inspected=cohorts[title] is main.cohort and method == settings.selection.method,
+            pipeline=replace(
+                pipeline, learner=learners[model], model=model, selector=selectors[selection], selection=selection
+            ),
+            cell=Cell(title, sets[title], model, selection, selectors[selection].learns),
+            inspected=cohorts[title] is main.cohort and selection == pipeline.selection,
         )
 
 
-def _at_horizon(main: Arm, horizon: float) -> Arm:
+def _at_horizon(main: Arm, horizon: float, settings: Settings) -> Arm:
     samples = main.cohort.samples.assign(label=label_at(main.cohort.samples, horizon))
     try:
         check_classes(samples, main.cohort.classes)
     except InputError as error:
         raise InputError(f"task.horizons: at {horizon:g} years. {error}") from None
-    cohort = replace(main.cohort, samples=samples)
-    settings = main.settings.but(task=main.settings.task.but(horizon_years=horizon))
+    cohort = replace(main.cohort, samples=samples, horizon=horizon)
     splits = make_splits(cohort, settings.split, settings.resplits, settings.seed)
-    name = f"horizon_{horizon:g}"
-    return main.variant(name, "horizon", cohort=cohort, splits=splits, settings=settings, value=horizon)
+    return main.variant(f"horizon_{horizon:g}", "horizon", cohort=cohort, splits=splits, position=horizon)
 
 
 def _with_fewer_people(main: Arm, share: float) -> Arm:
     y, people, splits = main.cohort.y, main.cohort.groups, []
     for number, split in enumerate(main.splits):
-        dropped = hold_out(y[split.train], people[split.train], 1 - share, main.settings.seed, -1 - number)
+        dropped = hold_out(y[split.train], people[split.train], 1 - share, main.pipeline.seed, -1 - number)
         splits.append(replace(split, train=split.train[~dropped]))
     size = float(np.mean([(y[split.train] >= 0).sum() for split in splits]))
-    return main.variant(f"training_share_{share:g}", "learning", splits=splits, value=size)
+    return main.variant(f"training_share_{share:g}", "learning", splits=splits, position=size)
 
 
-def _shuffled(main: Arm, number: int) -> Arm:
+def _shuffled(main: Arm, number: int, settings: Settings) -> Arm:
     """The main arm with outcomes shuffled between people of one batch who have as many rows, and among those rows."""
-    settings, samples = main.settings, main.cohort.samples
+    samples = main.cohort.samples
     rows = pd.DataFrame({"person": main.cohort.groups, "batch": _permutation_strata(main.cohort)}, samples.index)
     rows_of = rows.groupby("person").indices
     people = rows.groupby("person").agg(batch=("batch", "first"), size=("batch", "size"))
@@ -186,7 +212,7 @@ def _shuffled(main: Arm, number: int) -> Arm:
     cohort = replace(main.cohort, samples=samples.assign(**outcome))
     repeats = min(settings.resplits, settings.permutation_resplits or settings.resplits)
     splits = make_splits(cohort, settings.split, repeats, settings.seed)
-    return main.variant(f"permutations/{number + 1}", "permutation", cohort=cohort, splits=splits)
+    return main.variant(f"permutations/{number + 1}", "permutation", cohort=cohort, splits=splits, self_contained=True)
 
 
 def _permutation_strata(cohort: Cohort) -> Array:

@@ -1,60 +1,97 @@
-"""The base DataModule: one split, prepared from its training rows alone."""
+"""The DataModule of one split, which fits the preprocessing and the selection on its training rows alone."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from pkgutil import resolve_name
 from typing import Any, ClassVar
 
-import lightning
 import numpy as np
 import torch
 from scipy.linalg import solve_triangular
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader
 
-from staging.arrays import Array, column_chunks, derive_seed, take
-from staging.cohort import Cohort
-from staging.errors import InputError
+from staging.core import config, storage
+from staging.core.arrays import Array, column_chunks, derive_seed, take
+from staging.core.errors import InputError, some
+from staging.core.targets import name_of, resolve
+from staging.data.cohort import Cohort
+from staging.data.datamodule import TrainingDataModule
+from staging.data.preprocess.censoring import censoring_weights
+from staging.data.preprocess.transform import Preprocessor
+from staging.data.splits import Split, everyone, make_splits
+from staging.data.training import Survival, Training
 from staging.models.logistic import span_coordinates
-from staging.models.mlp import training_folds
-from staging.models.training import Survival, Training
-from staging.preprocess.censoring import censoring_weights
-from staging.preprocess.transform import Preprocessor
+from staging.run.feature_sets import main_cohort
+from staging.run.plan import Pipeline, Plan
 from staging.run.results import Prepared
-from staging.selection.panel import choose_panel, inner_folds
-from staging.settings import Settings
-from staging.splits import Split
+from staging.selection.base import Candidates
 
 # Inner products between rows cost their number squared.
 _MOST_ROWS_FOR_SPAN = 1500
+_OPTIONS = (
+    *("data", "modality", "task", "split", "preprocess", "selection", "sampler", "groups", "seed", "config_dir"),
+)
 
 
-class SplitDataModule(lightning.LightningDataModule):
+@dataclass(frozen=True)
+class Assignment:
+    """One split of a cohort, and what to fit on it. `device` is XGBoost's."""
+
+    cohort: Cohort
+    split: Split
+    pipeline: Pipeline
+    device: str = "cpu"
+
+
+class SplitDataModule(TrainingDataModule):
     """Imputes, corrects, scales, selects and oversamples the training rows of one split.
 
-    A modality overrides `candidates` and `unscreened`. The built-in models take `training` and `held_out`;
-    the three data loaders give the same rows to a LightningModule of your own.
+    A modality overrides `candidates` and `unscreened`, which see `cohort`, `rows` and `y`: training people only.
+
+    Parameters
+    ----------
+    table, samples, options
+        As for `staging.train`, with the options that concern data, splits, selection and the sampler.
+    resplit
+        Which of the study's splits to serve; None trains on everyone.
     """
 
+    modality: ClassVar[str] = "genes"
     corrects_markers: ClassVar[bool] = False
 
-    def __init__(self, cohort: Cohort, split: Split, settings: Settings, tree_device: str = "cpu") -> None:
-        super().__init__()
-        self.cohort, self.split, self.settings, self.tree_device = cohort, split, settings, tree_device
-        self.rows = split.train[cohort.y[split.train] >= 0]
-        self.y, self.people = cohort.y[self.rows], cohort.groups[self.rows]
-        self.seed = derive_seed(settings.seed, "resplit", split.name)
+    def __init__(
+        self, table: Any = None, samples: Any = None, *, resplit: int | None = 0, batch_size: int = 32, **options: Any
+    ) -> None:
+        given = table if isinstance(table, Assignment) else self._assigned(table, samples, resplit, options)
+        super().__init__(sampler=given.pipeline.sampler, name=given.split.name)
+        self.batch_size, self.selector = batch_size, given.pipeline.selector
+        self._everyone, self._split, self._pipeline, self._device = (
+            given.cohort,
+            given.split,
+            given.pipeline,
+            given.device,
+        )
+        self._labelled = given.split.train[given.cohort.y[given.split.train] >= 0]
+        self.y, self.rows = given.cohort.y[self._labelled], np.arange(len(self._labelled))
+        self.classes, self.feature_table = list(given.cohort.classes), given.cohort.features.table
+        self.seed = derive_seed(given.pipeline.seed, "resplit", given.split.name)
         self._prepared: Prepared | None = None
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        """The labelled training people. It is a copy, made only if a hook asks for it."""
+        return self._everyone.at(self._labelled)
 
     def candidates(self, preprocessor: Preprocessor, fold: Array) -> Array:
         """The positions of the features that selection should see."""
-        return np.arange(len(self.cohort.features.names))
+        return np.arange(len(self.feature_table))
 
     def unscreened(self, is_gene: Array) -> Array | None:
         """The inputs that reach SFBS whatever their rank."""
         return None
 
     def setup(self, stage: str | None = None) -> None:
-        """Fit the preprocessing and choose the panel, unless a stored result was loaded."""
+        """Fit the preprocessing and choose the panel, unless a stored result was restored."""
         self._prepared = self.prepared
 
     @property
@@ -64,99 +101,115 @@ class SplitDataModule(lightning.LightningDataModule):
             self._prepared = self._prepare()
         return self._prepared
 
+    @property
+    def inputs(self) -> list[str]:
+        """The name of each column of a batch, most useful first."""
+        return self.prepared.transform.inputs
+
+    def restore(self, prepared: Prepared) -> None:
+        """Take a stored result in place of running `setup`."""
+        self._prepared, self._training, self._folds = prepared, None, {}
+
     def state_dict(self) -> dict[str, Any]:
-        """The result of `setup`."""
-        return {"prepared": self.prepared}
+        """The result of `setup` as one tensor of bytes, so that a checkpoint loads with `weights_only`."""
+        archive = np.frombuffer(storage.dumps(self.prepared)[0], dtype=np.uint8)
+        return {"prepared": torch.from_numpy(archive.copy()), "learnt_from": self._learnt_from}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take a stored result in place of running `setup`."""
-        self._prepared = state_dict["prepared"]
+        """Restore a checkpoint's preprocessing and panel, provided that they came from these training people."""
+        if state_dict["learnt_from"] != self._learnt_from:
+            raise InputError("The checkpoint learnt from other people. Use the data, seed and resplit that made it.")
+        self.restore(storage.loads(state_dict["prepared"].cpu().numpy().tobytes()))
 
-    def training(self) -> Training:
-        """The real training rows."""
-        prepared, rows = self.prepared, self.split.train
-        x, samples = prepared.transform.apply(self.cohort, rows), self.cohort.samples.iloc[rows]
+    def held_out(self, keep_missing: bool = False) -> Array:
+        """The held-out rows, through the fitted transform. Only scoring calls this."""
+        return self.prepared.transform.apply(self._everyone, self._split.test, keep_missing)
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        """The labelled held-out rows."""
+        y = self._everyone.y[self._split.test]
+        return self._loader(self.held_out()[y >= 0], y[y >= 0])
+
+    predict_dataloader = test_dataloader
+
+    def _assigned(self, table: Any, samples: Any, resplit: int | None, options: dict[str, Any]) -> Assignment:
+        if other := [name for name in options if name.replace("__", ".").partition(".")[0] not in _OPTIONS]:
+            raise InputError(f"A DataModule would ignore {some(other)}. It takes the options {some(_OPTIONS, 20)}.")
+        plan = Plan.of(config.from_options({"modality": self.modality} | options, in_memory=table is not None))
+        cohort = main_cohort(plan.inspect(table, samples).logged().cohort, plan.settings, plan.pipeline.selector)
+        if resplit is None:
+            return Assignment(cohort, everyone(cohort), plan.pipeline)
+        splits = make_splits(cohort, plan.settings.split, max(resplit, 0) + 1, plan.settings.seed)
+        if not 0 <= resplit < len(splits):
+            raise InputError(f"resplit={resplit} is not among the {len(splits)} splits of this scheme.")
+        return Assignment(cohort, splits[resplit], plan.pipeline)
+
+    @property
+    def _learnt_from(self) -> str:
+        return storage.digest(self._everyone.samples.index[self._labelled].tolist(), self.y)
+
+    @property
+    def _weights(self) -> Array:
+        rows = self._split.train
+        return censoring_weights(self._everyone.samples.iloc[rows], self._everyone.horizon)[self._everyone.y[rows] >= 0]
+
+    def _make_training(self) -> Training:
+        cohort, prepared, rows = self._everyone, self.prepared, self._split.train
+        x, samples = prepared.transform.apply(cohort, rows), cohort.samples.iloc[rows]
         survival = None
-        if "time" in samples:
+        if cohort.horizon:
             time, event = samples["time"].to_numpy(), samples["event"].to_numpy(bool)
-            survival = Survival(x, time, event, self.cohort.groups[rows], self.settings.task.horizon_years)
+            survival = Survival(x, time, event, cohort.groups[rows], cohort.horizon)
         return Training(
-            x=np.ascontiguousarray(x[self.cohort.y[rows] >= 0]),
+            x=np.ascontiguousarray(x[cohort.y[rows] >= 0]),
             y=self.y,
-            people=self.people,
+            groups=cohort.groups[self._labelled],
             weights=self._weights,
             categories=prepared.transform.categories,
             seed=self.seed,
             penalty=prepared.penalty,
-            sharpness=prepared.sharpness,
+            logit_spread=prepared.logit_spread,
             survival=survival,
         )
 
-    def held_out(self, keep_missing: bool = False) -> Array:
-        """The held-out rows, through the fitted transform."""
-        return self.prepared.transform.apply(self.cohort, self.split.test, keep_missing)
-
-    def train_dataloader(self) -> DataLoader[Any]:
-        """Oversampled training rows, without the early-stopping ones."""
-        fold = training_folds(self.training(), self.settings.model.but(members=1))[0]
-        return self._loader(fold.x, fold.y, shuffle=True)
-
-    def val_dataloader(self) -> DataLoader[Any]:
-        """Real training rows set aside for early stopping."""
-        training = self.training()
-        rows = training_folds(training, self.settings.model.but(members=1, oversample=False))[0].stopping
-        return self._loader(training.x[rows], training.y[rows])
-
-    def test_dataloader(self) -> DataLoader[Any]:
-        """The labelled held-out rows."""
-        y = self.cohort.y[self.split.test]
-        return self._loader(self.held_out()[y >= 0], y[y >= 0])
-
-    def _loader(self, x: Array, y: Array, shuffle: bool = False) -> DataLoader[Any]:
-        rows = TensorDataset(torch.tensor(x, dtype=torch.float32), torch.tensor(y, dtype=torch.int64))
-        generator = torch.Generator().manual_seed(self.seed)
-        return DataLoader(rows, self.settings.model.batch_size, shuffle, generator=generator)
-
-    @cached_property
-    def _weights(self) -> Array:
-        weights = censoring_weights(self.cohort.samples.iloc[self.split.train], self.settings.task.horizon_years)
-        return weights[self.cohort.y[self.split.train] >= 0]
+    def _preprocessor(self, correct_markers: bool) -> Preprocessor:
+        return Preprocessor(
+            self._everyone, self._labelled, self._pipeline.scale, self._pipeline.scaling, correct_markers
+        )
 
     def _prepare(self) -> Prepared:
-        selection, features = self.settings.selection, self.cohort.features
-        preprocessor = Preprocessor(self.cohort, self.rows, self.settings, self.corrects_markers)
-        fold = inner_folds(self.y, self.people, selection, self.seed)
-        at = self.candidates(preprocessor, fold)
+        cohort, rows, selector = self._everyone, self._labelled, self.selector
+        features, preprocessor = cohort.features, self._preprocessor(self.corrects_markers)
+        fold = selector.inner_folds(self.y, cohort.groups[rows], self.seed)
+        at = np.asarray(self.candidates(preprocessor, fold))
         survivors = {"features": len(features.names)}
-        if selection.method == "anova_lasso":
-            chunks = (take(features.values, self.rows, at[chunk]) for chunk in column_chunks(len(self.rows), len(at)))
-            at = at[np.concatenate([np.isnan(chunk).mean(axis=0) for chunk in chunks]) <= selection.max_missing]
+        if selector.missing_allowed < 1:
+            chunks = (take(features.values, rows, at[chunk]) for chunk in column_chunks(len(rows), len(at)))
+            at = at[np.concatenate([np.isnan(chunk).mean(axis=0) for chunk in chunks]) <= selector.missing_allowed]
             survivors["few missing values"] = len(at)
         transform, x = preprocessor.fit(at)
         if not x.shape[1]:
             raise InputError(
-                f"No feature is usable in the training rows of split {self.split.name}: each is constant, "
-                "or (with selection=anova_lasso) has more missing values than selection.max_missing."
+                f"No feature is usable in the training rows of split {self.name}: each is constant, or has more "
+                "missing values than the selection allows."
             )
-        score = self.cohort.samples["score"].to_numpy()[self.rows] if "score" in self.cohort.samples else None
-        unscreened = self.unscreened(np.isin(features.positions(transform.owners), np.arange(features.gene_count)))
-        panel = choose_panel(
-            x, self.y, fold, selection, self.seed, unscreened=unscreened, score=score, device=self.tree_device
+        is_gene = np.isin(features.positions(transform.input_features), np.arange(features.gene_count))
+        score = cohort.samples["score"].to_numpy()[rows] if "score" in cohort.samples else None
+        candidates = Candidates(
+            x, self.y, fold, self.seed, transform.inputs, self.unscreened(is_gene), score, self._device
         )
-        gained = () if panel.gain is None else zip(transform.owners, panel.gain.tolist(), strict=True)
+        found, penalty, logit_spread = selector.choose(candidates)
+        gained = () if found.gain is None else zip(transform.input_features, found.gain.tolist(), strict=True)
         gain = {name: share for name, share in gained if share}
-        kept = transform.keep(panel.columns)
-        return Prepared(kept, self.rows, panel.penalty, panel.sharpness, gain, panel.curve, survivors | panel.survivors)
+        kept = transform.keep(found.columns)
+        return Prepared(kept, rows, penalty, logit_spread, gain, found.curve, survivors | found.survivors)
 
 
-def datamodule_named(name: str) -> type[SplitDataModule]:
+def datamodule_class(target: Any) -> type[SplitDataModule]:
     """The class that `modality.datamodule` names."""
-    try:
-        found = resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"modality.datamodule={name} cannot be imported ({error}).") from None
+    found = resolve(target)
     if not (isinstance(found, type) and issubclass(found, SplitDataModule)):
-        raise InputError(f"modality.datamodule={name} is not a subclass of staging.run.datamodule.SplitDataModule.")
+        raise InputError(f"modality.datamodule={name_of(found)} is not a subclass of {name_of(SplitDataModule)}.")
     return found
 
 
@@ -166,24 +219,20 @@ class AllFeaturesDataModule(SplitDataModule):
     With few rows and many features it gives `span_coordinates`, which are gathered a few columns at a time.
     """
 
-    def __init__(self, cohort: Cohort, split: Split, settings: Settings, tree_device: str = "cpu") -> None:
-        super().__init__(cohort, split, settings, tree_device)
-        self._x, self._held_out = self._inputs()
-
-    def training(self) -> Training:
-        """The real training rows."""
-        return Training(self._x, self.y, self.people, self._weights, np.full(self._x.shape[1], -1), self.seed)
+    def setup(self, stage: str | None = None) -> None:
+        x, self._held_out = self._inputs()
+        groups = self._everyone.groups[self._labelled]
+        self._training = Training(x, self.y, groups, self._weights, np.full(x.shape[1], -1), self.seed)
 
     def held_out(self, keep_missing: bool = False) -> Array:
-        """The held-out rows."""
         return self._held_out
 
     def _inputs(self) -> tuple[Array, Array]:
-        cohort, test = self.cohort, self.split.test
+        cohort, test = self._everyone, self._split.test
         features, count = cohort.features, len(cohort.features.names)
         if not count:
             return np.empty((len(self.rows), 0)), np.empty((len(test), 0))
-        preprocessor = Preprocessor(cohort, self.rows, self.settings, not features.gene_count)
+        preprocessor = self._preprocessor(correct_markers=not features.gene_count)
         if count <= len(self.rows):
             transform, x = preprocessor.fit(np.arange(count))
             return x.astype(float), transform.apply(cohort, test)

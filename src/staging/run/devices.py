@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from staging.errors import InputError
-from staging.settings import Settings
+from staging.core.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -16,15 +15,15 @@ class Devices:
     trees: str = "cpu"
 
     @classmethod
-    def choose(cls, settings: Settings) -> "Devices":
+    def choose(cls, accelerator: str, scheduler: str | None = None) -> "Devices":
         """Honour `accelerator`."""
-        present = settings.accelerator != "cpu" and torch.cuda.is_available()
-        if settings.accelerator == "gpu" and not present:
+        present = accelerator != "cpu" and torch.cuda.is_available()
+        if accelerator == "gpu" and not present:
             raise InputError(
                 f"accelerator=gpu, but torch {torch.__version__} finds no CUDA GPU. Use accelerator=cpu, or "
                 "install a CUDA build of torch."
             )
-        if settings.accelerator != "gpu" or settings.scheduler:
+        if accelerator != "gpu" or scheduler:
             return cls("gpu" if present else "cpu")
         import xgboost
 

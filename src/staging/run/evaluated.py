@@ -1,51 +1,57 @@
-"""An arm with its finished units and its scores."""
+"""An arm's results, which are all that the run folder is written from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from staging.arrays import Array
+from staging.core.arrays import Array
+from staging.data.cohort import Cohort
+from staging.data.preprocess.censoring import censoring_weights
+from staging.evaluation.comparison import Cell
 from staging.evaluation.intervals import HeldOut, Scores, score
 from staging.models.predictors import Classifier
-from staging.preprocess.censoring import censoring_weights
-from staging.run.arms import Arm
-from staging.run.results import Prepared, Scored, Unit
+from staging.run.results import Prepared, Scored
+
+Role = Literal["main", "baseline", "variant", "cell", "leaky", "horizon", "learning", "size", "random", "permutation"]
+CONSTANT = "constant"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Evaluated:
-    """`units` follow the arm's splits, with the final model's last where there is one."""
+    """The held-out results of each split, and those of the `final` model if there is one.
 
-    arm: Arm
-    units: Sequence[Unit]
+    Attributes
+    ----------
+    role, position, cell
+        As for an arm.
+    lists_censored
+        Whether the model learnt from the censored, who then count among its people.
+    """
 
-    @property
-    def scored(self) -> list[Scored]:
-        """The result of each split."""
-        return [unit.scored for unit in self.units[: len(self.arm.splits)] if unit.scored]
-
-    @property
-    def prepared(self) -> list[Prepared]:
-        """The preparation of each split."""
-        return [unit.prepared for unit in self.units[: len(self.arm.splits)] if unit.prepared]
-
-    @property
-    def final(self) -> tuple[Prepared, Classifier]:
-        """The model refitted on everyone."""
-        return self.units[-1].model
+    name: str
+    role: Role
+    cohort: Cohort
+    scored: Sequence[Scored]
+    seed: int
+    model: str = ""
+    position: float | None = None
+    cell: Cell | None = None
+    lists_censored: bool = False
+    final: tuple[Prepared, Classifier, Scored] | None = None
 
     @property
     def pooled(self) -> bool:
         """Whether a repeat is made of several folds."""
-        return len({split.repeat for split in self.arm.splits}) < len(self.arm.splits)
+        return len({one.repeat for one in self.scored}) < len(self.scored)
 
     @cached_property
     def weights(self) -> Array:
         """Each sample's weight in the scores."""
-        return censoring_weights(self.arm.cohort.samples, self.arm.settings.task.horizon_years)
+        return censoring_weights(self.cohort.samples, self.cohort.horizon)
 
     @cached_property
     def held_out(self) -> HeldOut:
@@ -54,24 +60,22 @@ class Evaluated:
             np.concatenate([getattr(one, name) for one in self.scored])
             for name in ("rows", "probabilities", "predicted")
         )
-        if self.pooled and self.arm.settings.model.name == "constant":
+        if self.pooled and not len(self.cohort.features.names):
             # Each fold's constant leans away from the people that it holds out, which pooling would score as skill.
             probabilities = np.broadcast_to(probabilities.mean(axis=0), probabilities.shape)
-        repeats = self._by_row([split.repeat for split in self.arm.splits])
-        return HeldOut(repeats, rows, probabilities, predicted, crossed=len(self.arm.splits) > 1)
+        return HeldOut(self._by_row("repeat"), rows, probabilities, predicted, crossed=len(self.scored) > 1)
 
     @cached_property
     def scores(self) -> Scores:
-        """Every metric in every repeat."""
-        splits = self.arm.splits
-        overlap: float | None = float(np.mean([len(split.test) / max(len(split.train), 1) for split in splits]))
-        if (self.pooled or len(splits) == 1) and self.arm.role != "permutation":
+        """Every metric in every repeat. A permutation needs no interval, and is spared the bootstrap."""
+        overlap: float | None = float(np.mean([len(one.rows) / max(one.training_rows, 1) for one in self.scored]))
+        if (self.pooled or len(self.scored) == 1) and self.role != "permutation":
             overlap = None
-        return score(self.held_out, self.arm.cohort, self.weights, overlap, self.arm.settings.seed)
+        return score(self.held_out, self.cohort, self.weights, overlap, self.seed)
 
     def predictions(self) -> pd.DataFrame:
-        """`predictions.csv`. The censored appear, with no label, only for the model that learns from them."""
-        held, cohort = self.held_out, self.arm.cohort
+        """`predictions.csv`. The censored appear, with no label, only for a model that learns from them."""
+        held, cohort = self.held_out, self.cohort
         table = pd.DataFrame(
             {
                 "resplit": held.repeat,
@@ -82,21 +86,20 @@ class Evaluated:
             }
         )
         if self.pooled:
-            table["fold"] = self._by_row([split.fold for split in self.arm.splits])
-        return table if self.arm.settings.model.name == "cox" else table[table["label"].notna()]
+            table["fold"] = self._by_row("fold")
+        return table if self.lists_censored else table[table["label"].notna()]
 
     @cached_property
     def panels(self) -> pd.DataFrame:
         """`panels.csv`."""
-        units = self.units[: len(self.arm.splits)]
-        rows = [(unit.split.repeat, feature, unit.split.fold) for unit in units for feature in unit.panel]
+        rows = [(one.repeat, feature, one.fold) for one in self.scored for feature in one.panel]
         table = pd.DataFrame(rows, columns=["resplit", "feature", "fold"])
         return table if self.pooled else table.drop(columns="fold")
 
-    def _by_row(self, by_split: list[int]) -> Array:
-        return np.repeat(by_split, [len(one.rows) for one in self.scored])
+    def _by_row(self, attribute: str) -> Array:
+        return np.repeat([getattr(one, attribute) for one in self.scored], [len(one.rows) for one in self.scored])
 
 
 def constant_of(results: Sequence[Evaluated]) -> Evaluated:
     """The constant prediction, which every run has among its arms."""
-    return next(result for result in results if result.arm.name == "constant")
+    return next(result for result in results if result.name == CONSTANT)

@@ -16,18 +16,19 @@ import pandas as pd
 import yaml
 from filelock import FileLock, Timeout
 
-from staging import storage
-from staging.cohort import Cohort
-from staging.config import validate
-from staging.errors import InputError, some, suggest
+from staging.core import storage
+from staging.core.config import validated
+from staging.core.errors import InputError, some, suggest
+from staging.core.settings import EXECUTION, Settings
+from staging.core.targets import described
+from staging.data.cohort import Cohort
 from staging.evaluation.metrics import class_key
-from staging.settings import Settings
 
 _LOCK = ".lock"
 _RESULT_SUFFIXES = (".csv", ".json", ".yaml", ".parquet", ".txt", ".gmt", ".rnk")
 _PACKAGES = (
     *("ad-staging", "numpy", "scipy", "pandas", "scikit-learn", "xgboost", "xgboost-cpu", "imbalanced-learn"),
-    *("mlxtend", "torch", "lightning", "shap", "lime"),
+    *("mlxtend", "torch", "lightning", "shap", "lime", "skops"),
 )
 
 
@@ -84,12 +85,20 @@ class Run:
     @cached_property
     def record(self) -> dict[str, Any]:
         """`run.json`."""
-        return dict(storage.read_json(self.path / "run.json"))
+        record = dict(storage.read_json(self.path / "run.json"))
+        if record.get("format_version") != 1:
+            return record
+        from staging.run import format1
+
+        return format1.record(record, self.path)
 
     @cached_property
     def settings(self) -> Settings:
         """`config.yaml`."""
-        return validate(yaml.safe_load((self.path / "config.yaml").read_text(encoding="utf-8")))
+        tree = yaml.safe_load((self.path / "config.yaml").read_text(encoding="utf-8"))
+        if self.record["format_version"] == 1:
+            tree = {name: tree[name] for name in EXECUTION if name in tree} | self.record["settings"]
+        return validated(Settings, tree)
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -150,7 +159,7 @@ def with_folder(settings: Settings) -> Settings:
     """The settings with `out` filled in: a new folder under `runs` unless one is named."""
     stem = Path("runs", datetime.now().strftime("%Y-%m-%d_%H-%M-%S")).absolute()
     names = (Path(f"{stem}_{number}" if number > 1 else stem) for number in count(1))
-    return settings if settings.out else settings.but(out=str(next(path for path in names if not path.exists())))
+    return settings if settings.out else settings.replace(out=str(next(path for path in names if not path.exists())))
 
 
 def check_free(settings: Settings) -> None:
@@ -159,8 +168,10 @@ def check_free(settings: Settings) -> None:
     if (path / "run.json").is_file():
         earlier = Run(path)
         storage.check_format(earlier.record, path)
-        before, now = _flat(earlier.record["settings"]), _flat(settings.science())
-        if changed := [name for name in now if before.get(name, now[name]) != now[name]]:
+        before, now = _flat(earlier.record["settings"]), _flat(_science(settings))
+        added_since = earlier.record["format_version"] < storage.FORMAT_VERSION
+        names = [name for name in now | before if not added_since or (name in now and name in before)]
+        if changed := [name for name in names if before.get(name) != now.get(name)]:
             raise InputError(
                 f"{path} holds a run with other settings ({some(changed)}), which is never overwritten. Choose "
                 "another out=."
@@ -186,7 +197,7 @@ def claim(settings: Settings, data: str) -> Iterator[Run]:
         if not run.finished:
             for partial in path.rglob(".*.partial.*"):
                 partial.unlink()
-            text = yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+            text = yaml.safe_dump(described(settings), sort_keys=False, allow_unicode=True)
             storage.write_text(path / "config.yaml", text)
         try:
             yield run
@@ -209,14 +220,24 @@ def versions() -> dict[str, str]:
     return found
 
 
+def _science(settings: Settings) -> dict[str, Any]:
+    """The options that can change a result."""
+    return {name: value for name, value in described(settings).items() if name not in EXECUTION}
+
+
 def _begun(path: Path, settings: Settings, data: str) -> Run:
     record = {"format_version": storage.FORMAT_VERSION, "status": "running", "data": data}
-    storage.write_json(path / "run.json", record | {"settings": settings.science()})
+    storage.write_json(path / "run.json", record | {"settings": _science(settings)})
     return Run(path)
 
 
 def _resumed(run: Run, data: str) -> Run:
-    if run.record["data"] != data:
+    if run.record["format_version"] < storage.FORMAT_VERSION:
+        if not run.finished:
+            raise InputError(
+                f"An earlier release began the run in {run.path}, and results are never mixed. Choose another out=."
+            )
+    elif run.record["data"] != data:
         raise InputError(
             f"The data has changed since the run in {run.path} was started, and results are never mixed. Choose "
             "another out=."

@@ -1,13 +1,14 @@
 """What the three stages store for one split."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from staging.arrays import Array
+import pandas as pd
+
+from staging.core.arrays import Array
+from staging.core.storage import storable
+from staging.data.preprocess.transform import Transform
 from staging.models.predictors import Classifier
-from staging.preprocess.transform import Transform
-from staging.splits import Split
-from staging.storage import storable
 
 MOST_EXPLAINED_INPUTS = 2000
 MOST_PERMUTED_INPUTS = 500
@@ -21,15 +22,17 @@ class Prepared:
     Attributes
     ----------
     rows
-        The rows that it learnt from, for the audit.
-    penalty, sharpness, gain, curve, survivors
-        As in `selection.panel.Panel`, with gain by feature name.
+        The rows that it was given to learn from, for the audit.
+    penalty, logit_spread
+        As in `Training`.
+    gain, curve, survivors
+        As in `Selection`, with gain by feature name.
     """
 
     transform: Transform
     rows: Array
     penalty: float
-    sharpness: float | None
+    logit_spread: float | None
     gain: dict[str, float]
     curve: Array | None
     survivors: dict[str, int]
@@ -45,12 +48,14 @@ class Explained:
     background: Array
     shap: Array | None
     lime: list[dict[str, Any]]
+    inputs: list[str] = field(default_factory=list)
+    input_features: list[str] = field(default_factory=list)
 
 
 @storable
 @dataclass(frozen=True)
 class Scored:
-    """One split's predictions for its held-out rows.
+    """One split's predictions for its held-out rows, and all else that the run folder says of that split.
 
     Attributes
     ----------
@@ -60,38 +65,47 @@ class Scored:
         The classifier's, which outlives a model that is not stored.
     importance
         For each measure (`permutation`, `gini`), a value for each feature.
+    panel, corrected
+        The features that the model uses, and the technical variables that were removed from them.
+    steps, gain, curve
+        Counts and choices of the preparation, for `resplits.csv`; XGBoost's gain by feature; SFBS's scores.
+    dependence
+        For the final model, each numeric feature's values beside the mean probabilities at them.
     """
 
     rows: Array
     probabilities: Array
     predicted: Array
-    shared: list[int]
+    shared: list[int] = field(default_factory=lambda: [0, 0])
     unseen_batch: int = 0
     record: dict[str, Any] = field(default_factory=dict)
     importance: dict[str, dict[str, float]] = field(default_factory=dict)
     explained: Explained | None = None
+    split: str = "00"
+    repeat: int = 0
+    fold: int = 0
+    training_rows: int = 0
+    panel: list[str] = field(default_factory=list)
+    corrected: list[str] = field(default_factory=list)
+    steps: dict[str, Any] = field(default_factory=dict)
+    gain: dict[str, float] = field(default_factory=dict)
+    curve: Array | None = None
+    dependence: dict[str, Array] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, classifier: Classifier, rows: Array, x: Array) -> "Scored":
+        """The predictions of a classifier for some rows' inputs."""
+        probabilities = classifier.probabilities(x)
+        return cls(rows, probabilities, classifier.decide(probabilities), record=classifier.record)
 
-@dataclass(frozen=True)
-class Unit:
-    """One split of an arm, with the results of the stages already done."""
-
-    split: Split
-    prepared: Prepared | None = None
-    classifier: Classifier | None = None
-    scored: Scored | None = None
-
-    @property
-    def model(self) -> tuple[Prepared, Classifier]:
-        """The preparation and the fit of a split whose model is stored."""
-        if not self.prepared or not self.classifier:
-            raise RuntimeError(f"Split {self.split.name} has no stored model.")
-        return self.prepared, self.classifier
-
-    @property
-    def panel(self) -> list[str]:
-        """The features that the model uses: those selected, less any that a network failed to connect."""
-        owners = self.prepared.transform.owners if self.prepared else []
-        fit = self.classifier or self.scored
-        used = fit.record.get("connected") if fit else None
-        return list(dict.fromkeys(owners if used is None else (owners[at] for at in used)))
+    def through(self, transform: Transform, classifier: Classifier, samples: pd.DataFrame) -> "Scored":
+        """With what the transform of these `samples` did, and which of its features the classifier uses."""
+        features, used = transform.input_features, classifier.predictor.used_inputs
+        panel = list(dict.fromkeys(features if used is None else (features[at] for at in used)))
+        return replace(
+            self,
+            panel=panel,
+            corrected=transform.nuisance.corrected,
+            unseen_batch=int(transform.nuisance.unseen_batch(samples).sum()),
+            steps={"panel": len(set(features))} | ({} if used is None else {"after connecting": len(panel)}),
+        )

@@ -1,4 +1,4 @@
-"""The final model: a folder that can be moved, and that predicts with NumPy alone."""
+"""The final model: a folder that can be moved."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import staging.models.bayesian_network  # noqa: F401  (so that its classes can be loaded)
-from staging import storage
-from staging.arrays import Array
-from staging.cohort import Cohort
-from staging.errors import InputError, some
+import staging.models.bayesian_network.network  # noqa: F401  (so that its classes can be loaded)
+from staging.core import storage
+from staging.core.arrays import Array
+from staging.core.errors import InputError, some
+from staging.core.targets import require_trust
+from staging.data.cohort import Cohort
+from staging.data.preprocess.scale import Scale
+from staging.data.preprocess.transform import Transform
 from staging.models.predictors import Classifier
-from staging.preprocess.scale import Scale
-from staging.preprocess.transform import Transform
 
 MOST_MISSING = 0.2
 _MOST_SDS_AWAY = 3.0
@@ -24,7 +25,7 @@ _MOST_SDS_FOR_A_MARKER = 10.0
 @storage.storable
 @dataclass(frozen=True)
 class SavedModel:
-    """A transform and a classifier, with no participant's row unless the classifier is an SVM.
+    """A transform and a classifier, with no participant's row unless the predictor `stores_rows`.
 
     Attributes
     ----------
@@ -47,6 +48,7 @@ class SavedModel:
             "format_version": storage.FORMAT_VERSION,
             "classes": self.classes,
             "stores_participant_rows": self.classifier.predictor.stores_rows,
+            "needs_trust": self.classifier.predictor.needs,
             **about,
         }
         storage.write_json(folder / "model.json", description)
@@ -59,7 +61,9 @@ class SavedModel:
         if folder is None:
             raise InputError(f"{path} holds no model. Name a finished run's folder, or its model folder.")
         storage.check_format(about := storage.read_json(folder / "model.json"), folder)
-        return storage.load(folder / "model.npz"), about
+        model = storage.load(folder / "model.npz")
+        require_trust(model.classifier.predictor.needs)
+        return model, about
 
     @property
     def features(self) -> list[str]:
@@ -68,8 +72,8 @@ class SavedModel:
 
     @property
     def relied_on(self) -> Array:
-        """Which encoded columns can change a prediction. A network ignores markers that it failed to connect."""
-        connected = self.classifier.record.get("connected")
+        """Which encoded columns can change a prediction."""
+        connected = self.classifier.predictor.used_inputs
         used = self.transform.keep(np.array(connected)) if connected else self.transform
         return np.isin(self.transform.features, used.features)
 
@@ -109,8 +113,8 @@ class SavedModel:
             return None
         return f"{some(np.array(transform.features)[far])} is on another scale than in training. Check its units."
 
-    def probabilities(self, cohort: Cohort, encoded: Array) -> tuple[Array, Array]:
-        """The probabilities, and the inputs with gaps filled."""
+    def inputs(self, cohort: Cohort, encoded: Array) -> tuple[Array, Array]:
+        """What the classifier takes, and the same with any gaps filled."""
         design = self.transform.nuisance.design(cohort.samples)
-        inputs = self.transform.finish(encoded, design, self.classifier.predictor.takes_missing)
-        return self.classifier.probabilities(inputs), self.transform.finish(encoded, design)
+        given = self.transform.finish(encoded, design, self.classifier.predictor.takes_missing)
+        return given, self.transform.finish(encoded, design)

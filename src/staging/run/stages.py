@@ -1,132 +1,142 @@
 """PREPARE, FIT and SCORE: what a worker does for one arm. Each result depends on its arguments alone."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
-from staging.arrays import Array, derive_seed, generator
+from staging.core.arrays import Array, derive_seed, generator
+from staging.data.splits import Split
 from staging.explain.attributions import shap_values
-from staging.explain.importance import permutation_importance
+from staging.explain.importance import dependence_curves, permutation_importance
 from staging.explain.local import lime_explanation
-from staging.models.bayesian_network import resampled_arcs
+from staging.models.base import Runtime
+from staging.models.constant import Constant
 from staging.models.fitting import fit_classifiers
 from staging.models.predictors import Classifier
-from staging.models.training import Training
 from staging.run.arms import Arm
-from staging.run.datamodule import AllFeaturesDataModule, SplitDataModule, datamodule_named
-from staging.run.results import MOST_EXPLAINED_INPUTS, MOST_PERMUTED_INPUTS, Explained, Prepared, Scored, Unit
-from staging.splits import Split
-
-_LOGGERS = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
+from staging.run.datamodule import AllFeaturesDataModule, Assignment, SplitDataModule, datamodule_class
+from staging.run.results import MOST_EXPLAINED_INPUTS, MOST_PERMUTED_INPUTS, Explained, Prepared, Scored
 
 
-def datamodule(arm: Arm, unit: Unit, tree_device: str = "cpu") -> SplitDataModule:
-    """The arm's DataModule for one split."""
-    kind = AllFeaturesDataModule if arm.role == "baseline" else datamodule_named(arm.settings.modality.datamodule)
-    module = kind(arm.cohort, unit.split, arm.settings, tree_device)
-    if prepared := unit.prepared:
-        if arm.role == "size":
-            leading = np.arange(min(int(arm.value or 0), len(prepared.transform.inputs)))
-            prepared = replace(prepared, transform=prepared.transform.keep(leading))
-        module.load_state_dict({"prepared": prepared})
+@dataclass(frozen=True)
+class SplitState:
+    """One split of an arm, with the results of the stages already done."""
+
+    split: Split
+    prepared: Prepared | None = None
+    classifier: Classifier | None = None
+    scored: Scored | None = None
+
+
+def datamodule(arm: Arm, state: SplitState, device: str = "cpu") -> SplitDataModule:
+    """The arm's DataModule for one split, set up."""
+    module = datamodule_class(arm.pipeline.datamodule)(Assignment(arm.cohort, state.split, arm.pipeline, device))
+    if prepared := state.prepared:
+        leading = np.arange(min(arm.panel_size or 0, len(prepared.transform.inputs)))
+        module.restore(replace(prepared, transform=prepared.transform.keep(leading)) if arm.panel_size else prepared)
+    module.setup("fit")
     return module
 
 
-def prepare(arm: Arm, split: Split, tree_device: str) -> Prepared:
-    """Preprocess and select."""
-    return datamodule(arm, Unit(split), tree_device).prepared
+def prepare(arm: Arm, split: Split, device: str) -> Prepared:
+    """Preprocess and select. The audit goes by the rows that the DataModule was given, not by its own account."""
+    return replace(
+        datamodule(arm, SplitState(split), device).prepared, rows=split.train[arm.cohort.y[split.train] >= 0]
+    )
 
 
-def fit(arm: Arm, units: Sequence[Unit], device: str, logs: Path | None) -> list[Unit]:
+def fit(arm: Arm, states: Sequence[SplitState], runtime: Runtime) -> list[SplitState]:
     """Fit the models of some prepared splits together."""
-    classifiers = _fit(arm, units, [datamodule(arm, unit).training() for unit in units], device, logs)
-    return [replace(unit, classifier=classifier) for unit, classifier in zip(units, classifiers, strict=True)]
+    classifiers = _fit(arm, [datamodule(arm, state) for state in states], runtime)
+    return [replace(state, classifier=found) for state, found in zip(states, classifiers, strict=True)]
 
 
-def fit_and_score(arm: Arm, units: Sequence[Unit], logs: Path | None) -> list[Unit]:
+def fit_and_score(arm: Arm, states: Sequence[SplitState], runtime: Runtime) -> list[SplitState]:
     """Take some splits through whichever stages they still need. Only models that will be stored come back."""
-    modules = [datamodule(arm, unit) for unit in units]
-    trainings = [module.training() for module in modules]
-    stored = [unit.classifier for unit in units if unit.classifier]
-    classifiers = stored if len(stored) == len(units) else _fit(arm, units, trainings, "cpu", logs)
-    done = []
-    for module, training, classifier in zip(modules, trainings, classifiers, strict=True):
-        kept = classifier if keeps_model(arm, module.split) else None
-        done.append(Unit(module.split, None, kept, _score(arm, module, training, classifier)))
-    return done
+    modules = [datamodule(arm, state) for state in states]
+    fitted = [state.classifier for state in states if state.classifier]
+    classifiers = fitted if len(fitted) == len(states) else _fit(arm, modules, runtime)
+    return [
+        SplitState(
+            state.split,
+            classifier=classifier.for_storage() if arm.keeps_model(state.split) else None,
+            scored=_score(arm, state.split, module, classifier),
+        )
+        for state, module, classifier in zip(states, modules, classifiers, strict=True)
+    ]
 
 
-def keeps_model(arm: Arm, split: Split) -> bool:
-    """Whether a fit is stored; a grid's thousands of forests are not."""
-    return arm.role == "main" or split.final
+def refit(arm: Arm, final: SplitState, numbers: range) -> list[Any]:
+    """Some of the learner's own bootstrap refits of the final model."""
+    training, record = datamodule(arm, final).training(), final.scored.record if final.scored else {}
+    return [arm.pipeline.learner.refit(training, record, number) for number in numbers]
 
 
-def bootstrap_arcs(arm: Arm, unit: Unit, numbers: range) -> list[set[tuple[int, int]]]:
-    """The arcs of the Bayesian network over some bootstrap refits, with the parameters of the unit's own fit."""
-    training = datamodule(arm, unit).training()
-    searched = unit.classifier.record.get("search", {}) if unit.classifier else {}
-    return [resampled_arcs(training, number, **arm.settings.model.params | searched) for number in numbers]
+def _fit(arm: Arm, modules: Sequence[SplitDataModule], runtime: Runtime) -> list[Classifier]:
+    learner = arm.pipeline.learner if modules[0].training().x.shape[1] else Constant()
+    return fit_classifiers(learner, modules, runtime if arm.explained else Runtime(runtime.device))
 
 
-def _fit(
-    arm: Arm, units: Sequence[Unit], trainings: Sequence[Training], device: str, logs: Path | None
-) -> list[Classifier]:
-    settings, logger = arm.settings, None
-    if logs and settings.logger and arm.role == "main":
-        logger = _LOGGERS[settings.logger](logs, name="", version=units[0].split.name)
-    model = settings.model if trainings[0].x.shape[1] else settings.model.but(name="constant", params={})
-    return fit_classifiers(trainings, model, device, logger or False)
-
-
-def _score(arm: Arm, module: SplitDataModule, training: Training, classifier: Classifier) -> Scored:
-    cohort, test = arm.cohort, module.split.test
-    x = module.held_out()
-    probabilities = classifier.probabilities(module.held_out(True) if classifier.predictor.takes_missing else x)
-    learnt = (module.split.train, module.rows if arm.role == "baseline" else module.prepared.rows)
+def _score(arm: Arm, split: Split, module: SplitDataModule, classifier: Classifier) -> Scored:
+    cohort, test, x = arm.cohort, split.test, module.held_out()
+    scored = Scored.of(
+        classifier, test, module.held_out(keep_missing=True) if classifier.predictor.takes_missing else x
+    )
+    prepared = None if isinstance(module, AllFeaturesDataModule) else module.prepared
+    learnt = (split.train, prepared.rows if prepared else split.train)
     shared = [len(np.intersect1d(cohort.people[rows], cohort.people[test])) for rows in learnt]
-    scored = Scored(test, probabilities, classifier.decide(probabilities), shared, record=classifier.record)
+    scored = replace(
+        scored, shared=shared, split=split.name, repeat=split.repeat, fold=split.fold, training_rows=len(split.train)
+    )
+    if not prepared:
+        return scored
+    scored = scored.through(prepared.transform, classifier, cohort.samples.iloc[test])
     if not arm.inspected:
         return scored
-    known = cohort.y[test] >= 0
-    explainable = arm.role == "main" and x.shape[1] <= MOST_EXPLAINED_INPUTS
+    known, survivors = cohort.y[test] >= 0, {f"after {step}": count for step, count in prepared.survivors.items()}
+    explainable = arm.explained and x.shape[1] <= MOST_EXPLAINED_INPUTS
+    has_importance = classifier.impurity is not None or (cohort.features.markers and x.shape[1] <= MOST_PERMUTED_INPUTS)
     return replace(
         scored,
-        unseen_batch=int(module.prepared.transform.nuisance.unseen_batch(cohort.samples.iloc[test]).sum()),
-        importance=_importance(module, training, classifier, x[known], cohort.y[test[known]]),
-        explained=_explain(arm, module, training, classifier, x[known], test[known]) if explainable else None,
+        steps={"training_rows": len(prepared.rows), **survivors, **scored.steps, "penalty": prepared.penalty},
+        gain=prepared.gain,
+        curve=prepared.curve,
+        importance=_importance(arm, module, classifier, x[known], cohort.y[test[known]]),
+        dependence=dependence_curves(classifier, prepared.transform, module.training().x)
+        if split.final and has_importance
+        else {},
+        explained=_explain(arm, split, module, classifier, x[known], test[known]) if explainable else None,
     )
 
 
 def _importance(
-    module: SplitDataModule, training: Training, classifier: Classifier, x: Array, y: Array
+    arm: Arm, module: SplitDataModule, classifier: Classifier, x: Array, y: Array
 ) -> dict[str, dict[str, float]]:
-    owners, found = module.prepared.transform.owners, {}
+    features, found = module.prepared.transform.input_features, {}
     if classifier.impurity is not None:
-        found["gini"] = dict.fromkeys(owners, 0.0)
-        for name, value in zip(owners, classifier.impurity.tolist(), strict=True):
+        found["gini"] = dict.fromkeys(features, 0.0)
+        for name, value in zip(features, classifier.impurity.tolist(), strict=True):
             found["gini"][name] += value
-    if len(y) and module.settings.modality.clinical and len(owners) <= MOST_PERMUTED_INPUTS:
-        found["permutation"] = permutation_importance(classifier, x, y, training.x, owners, module.seed)
+    if len(y) and arm.cohort.features.markers and len(features) <= MOST_PERMUTED_INPUTS:
+        found["permutation"] = permutation_importance(classifier, x, y, module.training().x, features, module.seed)
     return found
 
 
 def _explain(
-    arm: Arm, module: SplitDataModule, training: Training, classifier: Classifier, x: Array, rows: Array
+    arm: Arm, split: Split, module: SplitDataModule, classifier: Classifier, x: Array, rows: Array
 ) -> Explained:
-    settings, cohort = arm.settings.explain, arm.cohort
-    ids = cohort.samples.index
-    background = generator(module.seed, "background").permutation(training.x)[: settings.background]
-    if module.split.final:  # kept so that a sample which was never held out can be explained later
-        return Explained(ids[module.rows].tolist(), training.x, background, None, [])
+    cohort, training, transform = arm.cohort, module.training(), module.prepared.transform
+    ids, names = cohort.samples.index, (transform.inputs, transform.input_features)
+    background = generator(module.seed, "background").permutation(training.x)[: arm.explain.background]
+    if split.final:  # kept so that a sample which was never held out can be explained later
+        return Explained(ids[cohort.labelled].tolist(), training.x, background, None, [], *names)
     shap = shap_values(classifier, x, background, module.seed) if len(x) else np.empty((*x.shape, training.classes))
     examples, seed = [], derive_seed(module.seed, "lime")
     for label, name in enumerate(cohort.classes):
-        first = next((split.name for split in arm.splits if (cohort.y[split.test] == label).any()), None)
-        if first == module.split.name:
-            for at in np.flatnonzero(cohort.y[rows] == label)[: settings.lime_per_class]:
+        if split.name == next((other.name for other in arm.splits if (cohort.y[other.test] == label).any()), None):
+            for at in np.flatnonzero(cohort.y[rows] == label)[: arm.explain.lime_per_class]:
                 found = lime_explanation(classifier, x[at], label, background, shap[at, :, label], seed)
                 examples.append({"sample_id": ids[rows[at]], "class": name, **found})
-    return Explained(ids[rows].tolist(), x, background, shap, examples)
+    return Explained(ids[rows].tolist(), x, background, shap, examples, *names)

@@ -1,20 +1,20 @@
 """Where each stage's result is kept, under a key of everything upstream of it."""
 
-import inspect
-import sys
-import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from staging import storage
-from staging.errors import InputError
+from staging.core import storage
+from staging.core.errors import InputError
+from staging.core.targets import described, fingerprint, has_file, names_in, resolve
+from staging.data.splits import Split
 from staging.run.arms import Arm
-from staging.run.datamodule import SplitDataModule, datamodule_named
+from staging.run.datamodule import datamodule_class
 from staging.run.folder import versions
-from staging.splits import Split
+from staging.run.plan import Pipeline
 
 Stage = Literal["prepare", "fit", "score"]
 
@@ -56,32 +56,39 @@ class Store:
 
     def __init__(self, folder: Path, tree_device: str) -> None:
         self._folder, self._tree_device = folder, tree_device
-        self._code = cache(_code)
+        sources = [path for path in Path(__file__).parents[1].rglob("*.py") if path.parent.name != "report"]
+        sources += Path(str(files("staging.data_modules"))).glob("*.py")
+        self._package = storage.digest(storage.text_digest(sources), versions())
+        self._pipeline = cache(_pipeline_keys)
         self.keys = cache(self._keys)
 
     def slot(self, arm: Arm, split: Split, stage: Stage) -> Slot:
         """The slot of one stage. Selections also go to the cache, for a run that changes only the model."""
-        folder = self._folder if arm.role == "main" else self._folder / "arms" / arm.name
-        key = self.keys(arm, split)[stage]
-        selects = stage == "prepare" and arm.settings.selection.method not in ("none", "fixed")
-        shared = storage.cache_folder() / "selections" / f"{key}.npz" if selects else None
+        folder = self._folder if arm.explained else self._folder / "arms" / arm.name
+        key, shared = self.keys(arm, split)[stage], None
+        if stage == "prepare" and self._pipeline(arm.pipeline).shareable:
+            shared = storage.cache_folder() / "selections" / f"{key}.npz"
         return Slot(folder / "resplits" / split.name / f"{stage}.npz", key, shared)
 
     def _keys(self, arm: Arm, split: Split) -> dict[Stage, str]:
-        settings, cohort, source = arm.settings, arm.cohort, arm.prepared_on(split)
+        cohort, source, pipeline = arm.cohort, arm.prepared_on(split), self._pipeline(arm.pipeline)
         data = (cohort.fingerprint, list(cohort.removed), source.name)
-        options = (settings.seed, settings.data.scale, settings.preprocess, settings.selection, self._tree_device)
-        prepare = storage.digest(self._code(settings.modality.datamodule), data, source.train, options)
-        fit = storage.digest(prepare, split.train, settings.model, settings.task, arm.value)
-        return {"prepare": prepare, "fit": fit, "score": storage.digest(fit, split.test, settings.explain)}
+        prepare = storage.digest(self._package, pipeline.preparing, data, source.train, self._tree_device)
+        fit = storage.digest(prepare, split.train, pipeline.fitting, cohort.horizon, arm.panel_size)
+        return {"prepare": prepare, "fit": fit, "score": storage.digest(fit, split.test, arm.explain)}
 
 
-def _code(datamodule: str) -> str:
-    """Changes with this package, with the libraries that it computes with, and with the modality's own code."""
-    package = [path for path in Path(__file__).parents[1].rglob("*.py") if path.parent.name != "report"]
-    classes = [base for base in datamodule_named(datamodule).__mro__ if issubclass(base, SplitDataModule)]
-    try:
-        modules = [Path(inspect.getfile(sys.modules[base.__module__])) for base in classes]
-        return storage.digest(storage.text_digest([*package, *modules]), datamodule, versions())
-    except (OSError, TypeError):  # a class from a notebook can change unseen, so nothing of it is reused
-        return uuid.uuid4().hex
+class _PipelineKeys(NamedTuple):
+    preparing: str
+    fitting: str
+    shareable: bool
+
+
+def _pipeline_keys(pipeline: Pipeline) -> _PipelineKeys:
+    """They change with any option and with users' own code. Code with no file may change unseen, so is not shared."""
+    selector = pipeline.selector
+    named = [resolve(estimator)] if (estimator := getattr(selector, "estimator", None)) is not None else []
+    code = [datamodule_class(pipeline.datamodule), selector, *named]
+    preparing = fingerprint([*code, pipeline.seed, pipeline.scale, pipeline.scaling])
+    in_files = all(map(has_file, [*code, *map(resolve, names_in(described(selector)))]))
+    return _PipelineKeys(preparing, fingerprint([pipeline.learner, pipeline.sampler]), selector.learns and in_files)

@@ -17,7 +17,7 @@ from joblib import cpu_count
 from joblib.externals import loky
 from threadpoolctl import threadpool_limits
 
-from staging.errors import InputError
+from staging.core.errors import InputError
 
 _FORKS = sys.platform == "linux"
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}

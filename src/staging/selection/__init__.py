@@ -1,1 +1,1 @@
-"""Ranking and selection on plain arrays of training rows. Nothing here needs Lightning."""
+"""One file for each selector, beside the algorithms that they share. All see training rows alone."""

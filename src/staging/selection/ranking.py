@@ -4,12 +4,23 @@ from itertools import groupby
 from math import ceil
 
 import numpy as np
+from pydantic import Field
 from scipy.linalg import cho_factor, cho_solve
 
-from staging.arrays import Array, generator, one_hot, top
-from staging.settings import Trees
+from staging.core.arrays import Array, generator, one_hot, top
+from staging.core.settings import Count, Section
 
 _COLUMNS_A_BLOCK = 2500
+
+
+class Trees(Section):
+    """The XGBoost ranker."""
+
+    rounds: Count = 30
+    depth: int = Field(default=2, ge=1, le=20)
+    bins: int = Field(default=16, ge=2, le=1024)
+    column_share: float = Field(default=0.1, gt=0, le=1)
+    learning_rate: float = Field(default=0.2, gt=0, le=1)
 
 
 def f_statistics(x: Array, y: Array, fold: Array) -> Array:

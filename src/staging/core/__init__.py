@@ -1,0 +1,1 @@
+"""What every layer needs: errors, arrays, options, and safe storage."""

@@ -1,0 +1,1 @@
+"""From files to the training rows of a split."""

@@ -1,0 +1,111 @@
+"""Large numeric tables, read at one speed whichever way round they lie."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from joblib import Parallel, cpu_count, delayed
+
+from staging.core.arrays import Array
+from staging.core.errors import InputError
+from staging.data.files.cells import text_cells, typed, without_codes
+from staging.data.files.file import File
+from staging.data.files.frames import TYPED_SUFFIXES, dense_values, read_typed, with_id_column
+from staging.data.files.matrix_parser import ID_NAME, SAMPLE_ID_NAMES, MatrixParser, NonNumeric
+from staging.data.files.names import find, plain
+from staging.data.files.text import TextTable
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Numbers, with the names and the text that go with their rows and columns."""
+
+    values: Array
+    rows: pd.DataFrame
+    columns: pd.DataFrame
+    rows_named: bool = True
+
+    def transposed(self) -> "Matrix":
+        """The same table the other way round."""
+        return Matrix(self.values.T, self.columns, self.rows)
+
+    def without_rows(self, dropped: Array) -> "Matrix":
+        """The table without the rows of a mask."""
+        return replace(self, values=self.values[~dropped], rows=self.rows[~dropped])
+
+
+def read_matrix(
+    source: File | Any, text: Collection[str] = (), missing: Collection[str] = (), ids: Collection[str] = ()
+) -> Matrix:
+    """Read a file, DataFrame or AnnData.
+
+    Rows and columns named in `text` describe samples, and are kept apart from the numbers. So are those named in
+    `ids`, which as a first column name the rows.
+    """
+    if isinstance(source, File) and source.suffix not in TYPED_SUFFIXES:
+        return parse_matrix(TextTable(source, totals=True), text, missing, ids)
+    if isinstance(source, File):
+        source = read_typed(source)
+    if isinstance(source, pd.DataFrame):
+        matrix = _from_frame(with_id_column(source), NonNumeric.of(text, ids), missing)
+    else:
+        matrix = Matrix(dense_values(source), source.obs.copy(), source.var.copy())
+    if np.isinf(matrix.values).any():
+        raise InputError("The table holds infinite values. Replace them with missing ones.")
+    return replace(matrix, values=without_codes(matrix.values, missing))
+
+
+def parse_matrix(
+    table: TextTable, text: Collection[str] = (), missing: Collection[str] = (), ids: Collection[str] = ()
+) -> Matrix:
+    """Parse the rows under the header, in blocks and on all cores."""
+    parser = MatrixParser(table, NonNumeric.of(text, ids), missing)
+    values = np.empty((table.line_count, int(parser.numeric.sum())), dtype=np.float32)
+    jobs = (delayed(parser.parse)(block, values[start : start + len(block)]) for start, block in parser.blocks())
+    notes = np.concatenate(Parallel(min(cpu_count(), 8), prefer="threads")(jobs) or [np.empty((0, 0))])
+    pa.default_memory_pool().release_unused()
+    if not len(notes) or not values.shape[1]:
+        raise InputError(f"{table.file.name} holds no numbers. Is it the table of values?")
+    header = np.array(table.header, dtype=object)
+    columns = pd.DataFrame({row[0]: np.array(row)[parser.numeric] for row in parser.text_rows}, header[parser.numeric])
+    notes[notes == ""] = None
+    rows = pd.DataFrame(notes, columns=header[~parser.numeric], dtype=object)
+    return _named(values[: len(notes)], rows, columns, parser.first_is_id)
+
+
+def _named(values: Array, rows: pd.DataFrame, columns: pd.DataFrame, first_is_id: bool) -> Matrix:
+    rows = rows.loc[:, ~rows.columns.duplicated()]
+    name = _id_column(rows, rows.columns[0] if first_is_id else None)
+    ids = [f"row{at + 1}" for at in range(len(rows))] if name is None else text_cells(rows[name]).fillna("")
+    return Matrix(values, rows.set_axis(pd.Index(list(ids), dtype=object)), columns, name is not None)
+
+
+def _id_column(rows: pd.DataFrame, first: str | None) -> str | None:
+    """The column that names the rows. R and pandas write row numbers in an unnamed one, before the real ids."""
+    if plain(first or "") not in ("", "unnamed0"):
+        return first
+    following = []
+    if first is not None and _counts_rows(rows[first]):
+        following = [name for name in rows.columns[1:2] if rows[name].is_unique and ID_NAME.fullmatch(name)]
+    return find(rows, *SAMPLE_ID_NAMES, *following) or first
+
+
+def _counts_rows(column: pd.Series) -> bool:
+    numbers = pd.to_numeric(column, errors="coerce")
+    return bool(numbers.min() <= 1 and (numbers.diff().iloc[1:] == 1).all())
+
+
+def _from_frame(frame: pd.DataFrame, names: NonNumeric, missing: Collection[str]) -> Matrix:
+    numeric = np.array([pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes])
+    apart = np.array([plain(name) in names.text for name in frame.columns])
+    first_is_id = names.first_is_id(frame.columns[0], not numeric[0])
+    apart[0] |= first_is_id
+    for at in np.flatnonzero(~numeric & ~apart):
+        frame.isetitem(at, column := typed(frame.iloc[:, at], missing, could_be_categories=False))
+        numeric[at] = pd.api.types.is_numeric_dtype(column)
+    numeric &= ~apart
+    values = frame.loc[:, numeric].to_numpy(np.float32, na_value=np.nan)
+    return _named(values, frame.loc[:, ~numeric], pd.DataFrame(index=frame.columns[numeric]), first_is_id)

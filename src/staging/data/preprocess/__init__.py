@@ -1,0 +1,1 @@
+"""Imputation, encoding, batch correction and scaling, each learnt from training rows alone."""

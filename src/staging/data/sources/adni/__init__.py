@@ -1,0 +1,5 @@
+"""The files of an ADNI download, as they come."""
+
+from staging.data.sources.adni.reader import Adni
+
+__all__ = ["Adni"]

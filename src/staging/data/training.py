@@ -1,0 +1,67 @@
+"""What a model may learn from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from staging.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Survival:
+    """The inputs and follow-up of all training people, the censored included."""
+
+    x: Array
+    time: Array
+    event: Array
+    groups: Array
+    horizon: float
+
+    def without(self, groups: Array) -> "Survival":
+        """All but some people."""
+        kept = ~np.isin(self.groups, groups)
+        return Survival(self.x[kept], self.time[kept], self.event[kept], self.groups[kept], self.horizon)
+
+
+@dataclass(frozen=True)
+class Training:
+    """The real training rows of one split, after preprocessing and selection.
+
+    Attributes
+    ----------
+    groups
+        Rows with one number are of one person, and stay together in any fold.
+    weights
+        Inverse probabilities of censoring; ones for other tasks.
+    categories
+        For each discrete input a number that those of one feature share; -1 for the others.
+    penalty, logit_spread
+        The ridge penalty and the confidence that cross-validating the selection supports.
+    """
+
+    x: Array
+    y: Array
+    groups: Array
+    weights: Array
+    categories: Array
+    seed: int
+    penalty: float = 0.3
+    logit_spread: float | None = None
+    survival: Survival | None = None
+
+    @property
+    def classes(self) -> int:
+        """The number of classes."""
+        return int(self.y.max()) + 1
+
+    @property
+    def prevalence(self) -> Array:
+        """The weighted share of each class."""
+        return np.bincount(self.y, self.weights) / self.weights.sum()
+
+    def rows(self, at: Array) -> "Training":
+        """Some of the rows, for an inner fold."""
+        survival = self.survival.without(np.setdiff1d(self.groups, self.groups[at])) if self.survival else None
+        return replace(
+            self, x=self.x[at], y=self.y[at], groups=self.groups[at], weights=self.weights[at], survival=survival
+        )

@@ -1,0 +1,1 @@
+"""Association tests, and the lists that follow from them."""

@@ -1,1 +1,0 @@
-"""Writing the tables of a run folder from its finished arms."""

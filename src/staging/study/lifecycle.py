@@ -1,0 +1,39 @@
+"""How every run begins and ends, whether it is a study or a validation."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from staging.core.quiet import quiet_libraries
+from staging.core.settings import Settings
+from staging.data.checks import Inspection
+from staging.data.tasks import Task
+from staging.report import page
+from staging.run.evaluated import Evaluated
+from staging.run.folder import Run, claim, versions
+from staging.run.progress import Progress
+from staging.run.workers import single_threaded
+from staging.study.outputs import Entries, merged
+from staging.study.outputs.people import write_people
+from staging.study.outputs.scores import write_scores
+
+
+@contextmanager
+def writing(settings: Settings, data: str) -> Iterator[Run]:
+    """Hold the run's folder, with libraries quiet and on one thread."""
+    with claim(settings, data) as run, quiet_libraries(), single_threaded():
+        yield run
+
+
+def finish(
+    run: Run, inspection: Inspection, results: Sequence[Evaluated], task: Task, entries: Entries, progress: Progress
+) -> Run:
+    """Write what every run has, and only then mark the run as finished. The main arm comes first."""
+    with progress.step("Scores"):
+        people, scores = (
+            write_people(run.path, inspection, results[0]),
+            write_scores(run.path, inspection, results, task),
+        )
+        run = run.update(**merged(people, scores, entries), versions=versions())
+    with progress.step("Report"):
+        page.write_report(run)
+    return run.update(status="finished", seconds=progress.seconds, files=run.file_sizes())

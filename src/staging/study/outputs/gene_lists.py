@@ -1,0 +1,139 @@
+"""Writing the `genes` folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from staging.core.settings import Explain
+from staging.core.statistics import q_values
+from staging.core.storage import write_csv, write_lines
+from staging.data.cohort import Cohort, Origin
+from staging.data.cohort.symbols import MARKER_GENES, read_gene_sets
+from staging.genes import lists as genes
+from staging.genes.association import Association
+from staging.study.outputs import Entries
+
+_LIST_FILES = dict(zip(genes.CATEGORIES, ("ad_risk", "ad_moderate_risk", "ad_suppressor"), strict=True))
+_PROBES_WITH_CORRELATES = 1000
+_MODEL_COLUMNS = ("selection_frequency", "xgboost_gain", "mean_abs_shap")
+_RANKED_COLUMNS = (
+    *("symbol", "category", "entrez", "reason"),
+    *("selection_frequency", "in_final_panel", "xgboost_gain", "mean_abs_shap", "shap_direction"),
+    *("correlation", "effect", "effect_low", "effect_high", "p", "q", "q_cell_adjusted", "stand_ins"),
+)
+
+
+def write_gene_lists(
+    folder: Path, cohort: Cohort, scale: str, explain: Explain, evidence: pd.DataFrame, panel: Sequence[str]
+) -> Entries:
+    """Test every probe, write the tables and lists, and return a summary for `run.json`."""
+    folder, features = folder / "genes", cohort.features
+    association = Association(cohort, scale)
+    named = explain.cell_markers
+    cells = association.cell_scores(read_gene_sets(named) if named else cohort.origin.marker_genes or MARKER_GENES)
+    statistics = association.statistics(cells)
+    probes = features.table.iloc[: features.gene_count].join(statistics).rename_axis("feature")
+    write_csv(folder / "all_probes.csv", probes.drop(columns="gene").reset_index(), digits=5)
+
+    probes = probes.join(evidence[[*_MODEL_COLUMNS, "shap_direction"]]).fillna(dict.fromkeys(_MODEL_COLUMNS, 0))
+    ranked = genes.ranked_probes(genes.categorise(probes.assign(in_final_panel=probes.index.isin(panel))))
+    ranked = ranked.assign(stand_ins=association.correlated_probes(ranked.index[:_PROBES_WITH_CORRELATES]))
+    table = ranked.reindex(columns=_RANKED_COLUMNS).reset_index()
+    write_csv(folder / "ranked.csv", table.assign(simulated=True) if cohort.origin.simulated else table, digits=5)
+
+    by_gene = genes.roll_up(ranked, probes)
+    write_csv(folder / "genes.csv", by_gene, digits=5)
+    lists = {
+        name: by_gene.loc[by_gene["category"] == category, "symbol"].tolist() for category, name in _LIST_FILES.items()
+    }
+    for name, symbols in lists.items():
+        write_lines(folder / f"{name}.txt", ([symbol] for symbol in symbols))
+    if cohort.ordered:
+        ranking = genes.gsea_ranking(probes)
+        write_lines(folder / "all_genes.rnk", ([name, f"{value:.5g}"] for name, value in ranking.items()))
+    else:
+        lists = _write_class_markers(folder, association, probes)
+    notes = _write_for_enrichment(folder, lists, probes, cohort.origin, explain.pathways)
+    if cells is not None:
+        _write_cell_types(folder, association, cells)
+    if features.markers:
+        _write_marker_relations(folder, association, ranked, panel)
+    summary = {
+        "lists": {name: len(symbols) for name, symbols in lists.items()},
+        "conflicting": int((by_gene["category"] == "conflicting").sum()),
+        "adjusted_for": association.adjusted_for,
+        "paired": association.paired,
+        "tested_samples": len(association.rows),
+        "incomplete": association.incomplete,
+        "cell_types": [] if cells is None else list(cells),
+        "explanation": _explanation(association, statistics, lists),
+    }
+    return {"genes": summary, "notes": notes}
+
+
+def _write_for_enrichment(
+    folder: Path, lists: dict[str, list[str]], probes: pd.DataFrame, origin: Origin, pathways: str | None
+) -> list[str]:
+    """What enrichment tools read and, given a file of pathways, the enrichment itself. Return any note."""
+    source = "simulated data" if origin.simulated else origin.name
+    write_lines(folder / "lists.gmt", ([name, source, *symbols] for name, symbols in lists.items() if symbols))
+    background = sorted(set(genes.background_names(probes)))
+    write_lines(folder / "background.txt", ([name] for name in background))
+    if pathways:
+        found = genes.enrichment(lists, read_gene_sets(pathways), background)
+        write_csv(folder / "enrichment.csv", found, digits=5)
+        if found.empty:
+            return ["No enrichment was possible: the lists are empty, or the pathways name none of the measured genes."]
+    return []
+
+
+def _write_class_markers(folder: Path, association: Association, probes: pd.DataFrame) -> dict[str, list[str]]:
+    markers = association.class_markers().join(probes[["symbol", "control"]], on="feature")
+    markers = markers[(markers["q"] <= genes.MOST_Q) & ~markers["control"]].sort_values(["class", "p"], kind="stable")
+    write_csv(folder / "class_markers.csv", markers.drop(columns="control"), digits=5)
+    raised = markers[markers["effect"] > 0].set_index("feature")
+    return {
+        f"higher_in_{name}": genes.gene_names(raised[raised["class"] == name]).unique().tolist()
+        for name in association.cohort.classes
+    }
+
+
+def _write_cell_types(folder: Path, association: Association, cells: pd.DataFrame) -> None:
+    write_csv(folder / "cell_scores.csv", cells.rename_axis("sample_id").reset_index(), digits=5)
+    found = association.test.fit(cells.to_numpy(float))
+    correlation = found["correlation"] if association.cohort.ordered else np.nan
+    table = pd.DataFrame(
+        {"cell_type": cells.columns, "correlation": correlation, "p": found["p"], "q": q_values(found["p"])}
+    )
+    write_csv(folder / "cell_types.csv", table, digits=5)
+
+
+def _write_marker_relations(folder: Path, association: Association, ranked: pd.DataFrame, panel: Sequence[str]) -> None:
+    probes = ranked.index[ranked.index.isin(panel) | (ranked["selection_frequency"] >= 0.25)]
+    relations = association.marker_relations(probes.tolist())
+    relations.insert(1, "symbol", ranked["symbol"].reindex(relations["feature"]).to_numpy())
+    write_csv(folder / "marker_relations.csv", relations, digits=5)
+
+
+def _explanation(association: Association, statistics: pd.DataFrame, lists: dict[str, list[str]]) -> str:
+    """Why any list is empty."""
+    significant = int((statistics["q"] <= genes.MOST_Q).sum())
+    if statistics["p"].isna().all():
+        return (
+            f"The lists are empty because the classes cannot be told apart from {', '.join(association.adjusted_for)}."
+        )
+    if not association.cohort.ordered:
+        return (
+            "These classes have no known order, so there are markers for each class and no risk or suppressor "
+            "genes. Give their order, from least to most affected, with data.classes."
+        )
+    if not significant:
+        return (
+            f"The lists are empty because no probe reaches a q of {genes.MOST_Q} (the best has q = "
+            f"{statistics['q'].min():.2g}). "
+            "The best candidates are in the table as unsupported."
+        )
+    empty = [name for name, symbols in lists.items() if not symbols]
+    return f"Of {significant:,} significant probes, none meets the rule for {' or '.join(empty)}." if empty else ""

@@ -1,0 +1,109 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy.stats import fisher_exact
+
+from helpers import cohort_of, expression, small_download
+from staging.genes import lists
+from staging.genes.association import Association
+
+
+def test_the_trend_test_and_effect_match_statsmodels_on_one_row_a_person():
+    table, samples = expression(columns=20)
+    rng = np.random.default_rng(0)
+    samples = samples.assign(
+        age=rng.normal(70, 5, 90),
+        batch=rng.choice(list("abc"), 90),
+        bmi=rng.normal(size=90),
+        subject_id=[f"p{n % 81:02d}" for n in range(90)],
+    )
+    found = Association(cohort_of(table, samples, data__covariates=["bmi"])).statistics().loc["g0000"]
+    data = table.join(samples).iloc[:81].assign(stage=lambda t: t["label"].map({"CN": 0, "MCI": 1, "AD": 2}))
+    trend, by_class = (smf.ols(f"g0000 ~ {term} + age + batch + bmi", data).fit() for term in ("stage", "C(stage)"))
+    assert (found["t"], found["p"]) == pytest.approx((trend.tvalues["stage"], trend.pvalues["stage"]), rel=1e-3)
+    assert found["effect"] == pytest.approx(by_class.params["C(stage)[T.2]"] / np.sqrt(by_class.scale), rel=1e-4)
+
+
+def test_the_rule_and_the_roll_up():
+    columns = ["symbol", "t", "effect", "q", "shap_direction", "control"]
+    probes = (
+        pd.DataFrame(
+            {
+                "risk": ("A", 5, 0.5, 0.05, 1, False),
+                "moderate": ("B", 5, 0.49, 0.01, np.nan, False),
+                "down": ("", -5, -0.2, 0.01, -1, False),
+                "weak": ("A", 2, 0.9, 0.051, 1, False),
+                "contradicted": ("C", 5, 0.9, 0.01, -1, False),
+                "control": ("", 5, 0.9, 0.01, 1, True),
+                "up": ("D", 5, 0.9, 0.01, 1, False),
+                "against": ("D", -5, -0.9, 0.01, -1, False),
+                "shared": ("A || E", -5, -0.9, 0.01, -1, False),
+            },
+            columns,
+        )
+        .T.infer_objects()
+        .rename_axis("feature")
+    )
+    found = lists.categorise(probes.assign(selection_frequency=0.0))
+    assert found["category"].tolist() == [
+        "risk",
+        "moderate_risk",
+        "suppressor",
+        *["unsupported"] * 3,
+        "risk",
+        "suppressor",
+        "suppressor",
+    ]
+    assert lists.roll_up(found, found).set_index("symbol")["category"].to_dict() == {
+        "A": "risk",
+        "B": "moderate_risk",
+        "down": "suppressor",
+        "C": "unsupported",
+        "D": "conflicting",
+        "E": "suppressor",
+    }
+
+
+def test_enrichment_is_fishers_test_over_the_measured_genes():
+    background = [f"G{number}" for number in range(100)]
+    found = lists.enrichment({"up": background[:10]}, {"path": [*background[4:24], "UNMEASURED"]}, background)
+    assert found["p"][0] == pytest.approx(fisher_exact([[6, 4], [14, 76]], alternative="greater").pvalue)
+
+
+def test_listed_probes_are_the_planted_ones(simulated_run):
+    truth = pd.read_csv(small_download() / "truth_probes.csv", index_col=0)
+    ranked = simulated_run.table("genes/ranked").set_index("feature").join(truth["shift"])
+    listed = ranked[ranked["category"] != "unsupported"]
+    assert (np.where(listed["category"] == "suppressor", -1, 1) * listed["shift"] > 0).mean() >= 0.85
+    assert truth.index[truth["role"] == "strong"].isin(listed.index).mean() >= 0.8
+    assert list(ranked.index[: len(listed)]) == list(listed.index)
+    assert set(simulated_run.table("panels")["feature"]) <= set(ranked.index)
+    risk = (simulated_run.path / "genes" / "ad_risk.txt").read_text().split()
+    assert listed.loc[listed["category"] == "risk", "symbol"].iloc[0] in risk
+    assert len(simulated_run.table("genes/all_probes")) == 2500
+
+
+def test_a_gene_that_only_counts_cells_is_seen_through(train, tmp_path):
+    table, samples = expression(240, 60)
+    rng = np.random.default_rng(1)
+    neutrophils = rng.normal(size=240) + np.arange(240) % 3
+    for name in ("FCGR3B", "CSF3R", "CXCR1", "CXCR2", "BYSTANDER"):
+        table[name] = 7 + neutrophils + rng.normal(0, 0.5 if name == "BYSTANDER" else 0.1, 240)
+    (pathways := tmp_path / "pathways.gmt").write_text("granules\tx\tfcgr3b\tCSF3R\tCXCR1\tCXCR2\n")
+    annotated = anndata.AnnData(table.to_numpy(), samples, pd.DataFrame({"symbol": table.columns}, table.columns))
+    run = train(annotated, data__tissue="whole blood", explain__pathways=pathways)
+    ranked = run.table("genes/ranked").set_index("feature")
+    assert ranked.loc["BYSTANDER", "q"] < 1e-6 < 0.05 < ranked.loc["BYSTANDER", "q_cell_adjusted"]
+    assert ranked.loc["g0000", "q_cell_adjusted"] < 1e-6
+    assert "CSF3R (" in ranked.loc["FCGR3B", "stand_ins"]
+    assert run.table("genes/enrichment").iloc[0][["list", "overlap"]].tolist() == ["ad_risk", 4]
+
+
+def test_classes_with_no_order_get_markers_and_no_direction(train):
+    run = train(*expression(classes=("x", "y", "z")))
+    assert set(run.table("genes/ranked")["category"]) == {"unsupported"}
+    markers = run.table("genes/class_markers").set_index(["class", "feature"])["effect"]
+    assert markers["z", "g0000"] > 0 > markers["x", "g0000"]
+    assert "data.classes" in run.record["genes"]["explanation"]

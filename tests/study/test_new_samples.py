@@ -147,6 +147,16 @@ def test_runs_of_every_released_format_still_open(version, tmp_path):
     shutil.unpack_archive(STORED / version, stored := tmp_path)
     expected = pd.read_csv(stored / "expected.csv")
     for name, rows in expected.groupby("run"):
-        np.testing.assert_allclose(staging.predict(stored / name, markers(6, seed=1))["p_AD"], rows["p_AD"], atol=1e-6)
+        needs = json.loads(next((stored / name).glob("**/model.json")).read_text()).get("needs_trust", [])
+        found = staging.predict(stored / name, markers(6, seed=1), trust=needs)
+        np.testing.assert_allclose(found["p_AD"], rows["p_AD"], atol=1e-6)
     assert staging.explain_sample(stored / "mlp", "m0x000")["contributions"]["feature"][0] == "strong"
-    assert staging.redraw(stored / "mlp").is_file()
+    assert "an ensemble of 8 multilayer perceptrons" in staging.redraw(stored / "mlp").read_text()
+    assert staging.open_run(stored / "mlp").settings.model.members == 8
+    assert (
+        len(staging.validate(stored / "mlp", markers(40, seed=1), workers=1, out=tmp_path / "other").predictions) == 40
+    )
+    predictions = stored / "mlp" / "predictions.csv"
+    predictions.write_text("".join(predictions.read_text().splitlines(keepends=True)[:20]))
+    with pytest.raises(InputError, match=r"predictions\.csv is missing or damaged"):
+        staging.open_run(stored / "mlp")

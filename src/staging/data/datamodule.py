@@ -120,7 +120,7 @@ class TrainingDataModule(lightning.LightningDataModule):
         rows = TensorDataset(torch.from_numpy(np.array(x, np.float32)), torch.from_numpy(np.array(y, np.int64)))
         order = torch.Generator().manual_seed(self.training().seed)
         lone_row = shuffle and len(y) % self.batch_size == 1 < len(y)  # batch normalisation cannot train on one
-        return DataLoader(rows, self.batch_size, shuffle, generator=order, drop_last=lone_row)
+        return DataLoader(rows, batch_size=self.batch_size, shuffle=shuffle, generator=order, drop_last=lone_row)
 
 
 def rows_of(loader: Any) -> tuple[Array, Array]:

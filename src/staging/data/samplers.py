@@ -90,11 +90,13 @@ def _with_real_categories(made: Array, real: Array, discrete: Array) -> Array:
 def _interpolated(x: Array, y: Array, label: int, seed: int) -> tuple[Array, bool]:
     """New rows of one class, and whether it had borderline rows to make them from."""
     from imblearn.over_sampling import SMOTE, BorderlineSMOTE
+    from sklearn import config_context
 
     counts = np.bincount(y)
     neighbours = min(_NEIGHBOURS, counts[label] - 1)
     options = {"sampling_strategy": {label: counts.max()}, "k_neighbors": neighbours, "random_state": seed}
-    rows, _ = BorderlineSMOTE(m_neighbors=min(_DANGER_NEIGHBOURS, len(x) - 1), **options).fit_resample(x, y)
-    if len(rows) > len(x):
-        return rows[len(x) :], True
-    return SMOTE(**options).fit_resample(x, y)[0][len(x) :], False
+    with config_context(assume_finite=True, skip_parameter_validation=True):  # which would take most of the time
+        rows, _ = BorderlineSMOTE(m_neighbors=min(_DANGER_NEIGHBOURS, len(x) - 1), **options).fit_resample(x, y)
+        if len(rows) > len(x):
+            return rows[len(x) :], True
+        return SMOTE(**options).fit_resample(x, y)[0][len(x) :], False

@@ -55,7 +55,10 @@ def _without_small_cells(columns: Mapping[str, pd.Series], y: Array) -> dict[str
     """Pool rare categories, and drop variables that would still describe fewer than five people."""
     safe: dict[str, pd.Series] = {}
     for name, column in columns.items():
-        counts = pd.crosstab(column.to_numpy(), y).reindex(columns=np.unique(y), fill_value=0)
+        codes, levels = pd.factorize(column, sort=True)
+        counts = pd.DataFrame(0, levels, np.unique(y))
+        for code in counts:
+            counts[code] = np.bincount(codes[(y == code) & (codes >= 0)], minlength=len(levels))
         if pd.api.types.is_numeric_dtype(column):
             # A mean and an SD give away the counts of a few values, or the odd one out among many alike.
             if len(counts) > 3:

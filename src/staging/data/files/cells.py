@@ -17,6 +17,7 @@ MISSING = frozenset(("", ".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "#na"
 # Where a number belongs these can only mean "missing"; in a text column they may be a category.
 _MISSING_NUMBER = MISSING | {"none", "missing", "\u2013", "\u2014"}
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_WHOLE = re.compile(r"-?\d+\.0")
 _THOUSANDS = r"[+-]?[1-9]\d{0,2}(,\d{3})+"
 _DATE_FORMATS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d.%m.%Y", "%d.%m.%y"),
@@ -108,7 +109,8 @@ def _cast(cells: pa.Array) -> Array | None:
 
 def text_cells(column: pd.Series) -> pd.Series:
     """A column as text, with None for missing values and `3` for the number 3.0."""
-    spelt = {value: re.sub(r"^(-?\d+)\.0$", r"\1", str(value).strip()) for value in column.dropna().unique()}
+    spelt = {value: str(value).strip() for value in column.dropna().unique()}
+    spelt |= {value: text[:-2] for value, text in spelt.items() if text[-2:] == ".0" and _WHOLE.fullmatch(text)}
     text = column.astype(object).map(spelt).astype(object)
     return text.where(text.notna(), None)
 

@@ -4,7 +4,7 @@ import argparse
 import platform
 from pathlib import Path
 
-from benchmarks import accuracy, interfaces, speed, stops, validity
+from benchmarks import accuracy, gene_lists, interfaces, speed, stops, validity
 from benchmarks.harness import Bench
 from staging.core.quiet import quiet_libraries
 from staging.run.workers import allotted_cores
@@ -23,6 +23,9 @@ SECTIONS = {
     "network": accuracy.network,
     "scores": accuracy.scores,
     "lists": validity.lists,
+    "power": gene_lists.power,
+    "nulls": gene_lists.nulls,
+    "list-speed": gene_lists.list_speed,
     "noise": validity.noise,
     "stops": stops.stops,
 }

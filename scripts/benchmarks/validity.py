@@ -18,7 +18,7 @@ from staging.data.sources.simulated.download import simulate
 from staging.evaluation.intervals import interval_text
 from staging.evaluation.metrics import MACRO_AUC
 from staging.genes.association import Association
-from staging.genes.lists import UNSUPPORTED, categorise
+from staging.genes.lists import CATEGORIES, categorise
 from staging.models.base import Runtime
 from staging.report.summary import arms
 from staging.run.arms import Arm
@@ -47,7 +47,7 @@ def _listed(_: Any, signal: Any, seed: int) -> dict[str, Any]:
         technical=["batch"],
     )
     category = categorise(cohort.features.table.join(Association(cohort).statistics()))["category"]
-    listed, shift = category != UNSUPPORTED, probes["shift"] * np.where(category == "suppressor", -1, 1)
+    listed, shift = category.isin(CATEGORIES), probes["shift"] * np.where(category == "suppressor", -1, 1)
     counts = {
         "listed": listed,
         "right": listed & (shift > 0),

@@ -78,7 +78,7 @@ class Data(Choice):
     missing: Names = ()
     missing_in: dict[Name, Names] = {}
     where: Name | None = None
-    scale: Literal["auto", "log", "intensity", "counts"] = "auto"
+    scale: Literal["auto", "log", "intensity", "counts", "normalised"] = "auto"
     tissue: Name | None = None
     time: Name | None = None
     time_unit: Literal["years", "months", "days"] = "years"

@@ -1,12 +1,12 @@
 """Each probe's association with stage, on one row a person and class, with nothing corrected beforehand."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
-from staging.core.arrays import Array, column_chunks, mean_filled, one_hot, take, unit_columns
+from staging.core.arrays import Array, column_chunks, mean_filled, one_hot, standardised, take, unit_columns
 from staging.core.statistics import Regression, differs_by_class, orthonormal, q_values
 from staging.data.checks.quality import marker_scores
 from staging.data.cohort import Cohort
@@ -14,11 +14,16 @@ from staging.data.cohort.labels import MIN_PEOPLE
 from staging.data.cohort.symbols import SEXES
 from staging.data.preprocess.nuisance import Nuisance, technical_variables
 from staging.data.preprocess.scale import Scale
+from staging.genes.differential import TREND, Differential, contrasts_of
+from staging.genes.linear_model import LinearModel
 
 _HIGH_CORRELATION = 0.7
 _CORRELATES = 5
 _LEAST_KNOWN = 3
 _MAY_DIFFER = 0.2
+_LEAST_COUNT = 5
+_TREND_SHARE = 0.7
+_ENDS_DIFFER = 0.01
 
 
 class Association:
@@ -34,7 +39,7 @@ class Association:
 
     def __init__(self, cohort: Cohort, scale_kind: str = "auto") -> None:
         self.cohort = cohort
-        self.scale = Scale.fit(cohort.features, cohort.one_row_each, scale_kind)
+        self.scale = Scale.fit(cohort.features, cohort.one_row_each, scale_kind, cohort.y[cohort.one_row_each])
         technical = technical_variables(cohort, cohort.one_row_each, self.scale)
         wanted = cohort.known("age", "sex", *technical, "rin", *cohort.covariates, *cohort.removed.values())
         rows, self.paired = _independent_or_paired(cohort)
@@ -47,38 +52,58 @@ class Association:
         # Without an order of classes there is no trend, and any difference between them is tested.
         self._stage = self.y[:, None].astype(float) if cohort.ordered else self._classes[:, 1:]
         self.test = Regression(self.design, self._stage)
+        self.differential = self._differential(self.design)
+
+    @cached_property
+    def tests(self) -> dict[str, pd.DataFrame]:
+        """Each contrast's tests, with hidden factors allowed for."""
+        return self.differential.tests()
 
     def statistics(self, cells: pd.DataFrame | None = None) -> pd.DataFrame:
-        """`p` and `q` of every probe; with ordered classes also `t`, `correlation` and the last-to-first `effect`."""
-        by_class = Regression(self.design, self._classes[:, 1:])
-        with_cells = None if cells is None else Regression(np.hstack([self.design, cells.to_numpy()]), self._stage)
-        parts = []
-        for values, missing in self._chunks():
-            trend = self.test.fit(values, missing)
-            part = {"p": trend["p"]}
-            if self.cohort.ordered:
-                part |= {"t": trend["slope"] / trend["error"], "correlation": trend["correlation"]}
-                part |= _effect_size(by_class.fit(values, missing))
-            if with_cells:
-                part["q_cell_adjusted"] = with_cells.fit(values, missing)["p"]
-            parts.append(pd.DataFrame(part))
-        table = pd.concat(parts).set_axis(self.cohort.features.table.index[: self.cohort.features.gene_count])
-        table.insert(1, "q", q_values(table["p"].to_numpy()))
-        return table if cells is None else table.assign(q_cell_adjusted=q_values(table["q_cell_adjusted"].to_numpy()))
+        """Every probe's `p`, `q` and class means; with ordered classes also its trend, fold changes and effect."""
+        cohort, found = self.cohort, self.differential
+        table = _overall(self.tests, found.testable, cohort.ordered)
+        if cohort.ordered:
+            table = table.join(self._directions(self.tests))
+        table = table.assign(**{f"mean_{name}": mean for name, mean in zip(cohort.classes, found.means, strict=True)})
+        plain = self.tests if found.factors is None else found.tests(allow=False)
+        table["q_with_shift"] = _overall(plain, found.testable, cohort.ordered)["q"]
+        if cohort.ordered:
+            table["log2_fold_change_with_shift"] = next(iter(plain.values()))["log2_fold_change"]
+        table["shift_share"] = 1 - _strongest_t(self.tests) / _strongest_t(plain)
+        if cells is not None:
+            again = self._differential(np.hstack([self.design, cells.to_numpy()]))
+            table["q_cell_adjusted"] = _overall(again.tests(), again.testable, cohort.ordered)["q"]
+        return table.set_axis(cohort.features.table.index[: cohort.features.gene_count])
 
     def class_markers(self) -> pd.DataFrame:
-        """Each class against the rest, with FDR control over all classes and probes."""
-        tests = {
-            name: Regression(self.design, self._classes[:, [code]]) for code, name in enumerate(self.cohort.classes)
-        }
-        parts: dict[str, list[pd.DataFrame]] = {name: [] for name in tests}
-        for values, missing in self._chunks():
-            for name, test in tests.items():
-                found = test.fit(values, missing)
-                parts[name].append(pd.DataFrame({**_effect_size(found), "p": found["p"]}))
-        by_class = {name: pd.concat(found).set_axis(self.cohort.features.genes) for name, found in parts.items()}
-        table = pd.concat(by_class, names=["class", "feature"])
+        """For classes with no order: each against the rest, with FDR control over all classes and probes."""
+        by_class = {name: found.set_axis(self.cohort.features.genes) for name, found in self.tests.items()}
+        table = pd.concat(by_class, names=["class", "feature"]).dropna(subset="p")
+        table = table[["effect", "effect_low", "effect_high", "log2_fold_change", "p"]]
         return table.assign(q=q_values(table["p"].to_numpy())).reset_index()
+
+    def shift_relations(self, probes: Sequence[str], cells: pd.DataFrame | None) -> pd.DataFrame:
+        """How the leading component of some probes follows each cell type and known variable, within classes."""
+        values = standardised(self.values(self.cohort.features.positions(probes))).astype(float)
+        score = values @ np.linalg.svd(values, full_matrices=False)[2][0]
+        score *= np.copysign(1, np.cov(score, self.y)[0, 1])
+        samples = self.cohort.samples.iloc[self.rows]
+        known = samples[self.cohort.known("age", "sex", "rin", *self.cohort.technical, *self.cohort.covariates)]
+        known = known.join(
+            [
+                frame
+                for frame in (cells, self._markers().drop(columns=known.columns, errors="ignore"))
+                if frame is not None
+            ]
+        )
+        found = [
+            {"variable": name, **{key: value[0] for key, value in result.items()}}
+            for name in known
+            if (result := _related(known[name], self._classes, score[:, None]))
+        ]
+        table = pd.DataFrame(found, columns=["variable", "people", "correlation", "p"])
+        return table.assign(q=q_values(table["p"].to_numpy())).sort_values("p", kind="stable")
 
     def cell_scores(self, sets: dict[str, list[str]]) -> pd.DataFrame | None:
         """The mean standardised expression of each cell type's markers; None unless the tissue is blood.
@@ -127,19 +152,13 @@ class Association:
 
         Without diagnosis, any gene selected on the label would seem related to every marker that tracks it.
         """
-        features, parts = self.cohort.features, []
-        values = mean_filled(self.values(features.positions(probes))).astype(float)
+        values = mean_filled(self.values(self.cohort.features.positions(probes))).astype(float)
         design = np.hstack([self.design, self._classes[:, 1:]])
-        for name in features.markers:
-            marker = features.column(name).iloc[self.rows].to_frame("marker")
-            known = marker["marker"].notna().to_numpy()
-            tested = Nuisance.fit(marker, ["marker"], least=1).design(marker[known])
-            tested = tested[:, 2:] if name in features.levels else tested[:, 1:]
-            if tested.size and known.sum() >= 2 * MIN_PEOPLE and (test := Regression(design[known], tested)).identified:
-                found = test.fit(values[known])
-                correlation = np.nan if name in features.levels else found["correlation"]
-                about = {"feature": probes, "marker": name, "people": known.sum()}
-                parts.append(pd.DataFrame({**about, "correlation": correlation, "p": found["p"]}))
+        parts = [
+            pd.DataFrame({"feature": probes, "marker": name, **found})
+            for name, marker in self._markers().items()
+            if (found := _related(marker, design, values))
+        ]
         table = pd.concat(parts) if parts else pd.DataFrame(columns=["feature", "marker", "people", "correlation", "p"])
         return table.assign(q=q_values(table["p"].to_numpy())).sort_values("p", kind="stable")
 
@@ -147,12 +166,63 @@ class Association:
         """The log values of some probes."""
         return self.scale.logged(take(self.cohort.features.values, self.rows, columns), self._row_factors)
 
-    def _chunks(self) -> Iterator[tuple[Array, Array]]:
-        for chunk in column_chunks(2 * len(self.rows), self.cohort.features.gene_count):
-            values = self.values(chunk)
-            # What only a few people have says more about them than about their class.
-            rare = (values > np.fmin.reduce(values, axis=0)).sum(axis=0) < min(MIN_PEOPLE, len(values) // 2)
-            yield mean_filled(values).astype(float) * ~rare, np.isnan(values).sum(axis=0)
+    def _markers(self) -> pd.DataFrame:
+        features = self.cohort.features
+        columns = {name: features.column(name).iloc[self.rows].to_numpy() for name in features.markers}
+        return pd.DataFrame(columns, self.cohort.samples.index[self.rows])
+
+    def _differential(self, design: Array) -> Differential:
+        cohort = self.cohort
+        model = LinearModel(design, self.y, len(cohort.classes))
+        floor = np.log2(_LEAST_COUNT) if self.scale.kind == "counts" else None
+        # Dim samples have more gaps, whatever their class.
+        level = np.empty((len(design), 0)) if self._row_factors is None else np.log2(self._row_factors)
+        contrasts = contrasts_of(model, cohort.classes, cohort.ordered)
+        return Differential(
+            model, contrasts, self.values, cohort.features.gene_count, floor, np.hstack([design, level])
+        )
+
+    def _directions(self, tests: dict[str, pd.DataFrame]) -> pd.DataFrame:
+        (ends, table), *_ = tests.items()
+        t = tests.get(TREND, table)["t"]
+        degrees = len(self.y) - self.design.shape[1] - 1
+        table = table.drop(columns=["t", "p"]).assign(t=t, correlation=t / np.sqrt(t**2 + max(degrees, 1)))
+        if TREND not in tests:
+            return table
+        p = pd.DataFrame({name: found["p"] for name, found in tests.items()})
+        strongest = p.fillna(1).idxmin(axis=1)
+        between_only = ~strongest.isin([ends, TREND]) & ~(p[ends] <= _ENDS_DIFFER)
+        changes = {
+            f"log2_fold_change_{name}": tests[name]["log2_fold_change"] for name in p if name not in (ends, TREND)
+        }
+        return table.assign(strongest=strongest, between_only=between_only, **changes).join(p.add_prefix("p_"))
+
+
+def _overall(tests: dict[str, pd.DataFrame], testable: Array, ordered: bool) -> pd.DataFrame:
+    """One `p` a probe from all its contrasts, by Bonferroni's rule with most weight on the trend; and its `q`."""
+    shares = np.full(len(tests), 1 / len(tests) if ordered or len(tests) > 2 else 1.0)
+    if ordered and TREND in tests:
+        shares = np.r_[np.full(len(tests) - 1, (1 - _TREND_SHARE) / (len(tests) - 1)), _TREND_SHARE]
+    p = np.fmin.reduce([found["p"].to_numpy() / share for found, share in zip(tests.values(), shares, strict=True)])
+    p, q = np.minimum(p, 1), np.full(len(p), np.nan)
+    q[testable] = q_values(p[testable])
+    return pd.DataFrame({"p": p, "q": q})
+
+
+def _strongest_t(tests: dict[str, pd.DataFrame]) -> Array:
+    return np.fmax.reduce([found["t"].abs().to_numpy() for found in tests.values()]).clip(1e-9)
+
+
+def _related(variable: pd.Series, design: Array, responses: Array) -> dict[str, Array]:
+    """The `people`, `correlation` and `p` of each response against a variable; nothing if it cannot be tested."""
+    known, frame = variable.notna().to_numpy(), variable.to_frame("variable")
+    numeric = pd.api.types.is_numeric_dtype(variable)
+    tested = Nuisance.fit(frame, ["variable"], least=1).design(frame[known])[:, 1 if numeric else 2 :]
+    if not (tested.size and known.sum() >= 2 * MIN_PEOPLE and (test := Regression(design[known], tested)).identified):
+        return {}
+    found, each = test.fit(responses[known]), np.ones(responses.shape[1], dtype=int)
+    correlation = found["correlation"] if numeric else each * np.nan
+    return {"people": each * known.sum(), "correlation": correlation, "p": found["p"]}
 
 
 def _independent_or_paired(cohort: Cohort) -> tuple[Array, bool]:
@@ -182,11 +252,3 @@ def _adjustable(cohort: Cohort, rows: Array, names: list[str]) -> tuple[Array, l
                 incomplete.append(name)
         adjusted.append(name)
     return rows, adjusted, incomplete
-
-
-def _effect_size(fit: dict[str, Array]) -> dict[str, Array]:
-    """The adjusted difference in residual SDs, with its 95% interval."""
-    effect, degrees = fit["slope"] / fit["spread"], fit["degrees"]
-    distinct, which = np.unique(degrees, return_inverse=True)
-    margin = stdtrit(distinct, 0.975)[which] * np.sqrt((fit["error"] / fit["spread"]) ** 2 + effect**2 / (2 * degrees))
-    return {"effect": effect, "effect_low": effect - margin, "effect_high": effect + margin}

@@ -129,7 +129,11 @@ class TorchModule(Learner):
                 f"{name_of(self.network)} must give finite logits of shape (rows, {training.classes}), and in split "
                 f"{datamodule.name} gave {logits.shape} with {(~np.isfinite(logits)).sum()} that are not finite."
             )
-        record = {"epochs": [best.epoch + 1], "oversampling": [datamodule.fold().record]}
+        # On several devices other processes did the training, and only the weights come back.
+        record = {
+            "epochs": [best.epoch + 1] if best.loss < torch.inf else [],
+            "oversampling": [datamodule.fold().record],
+        }
         return Fitted(predictor, unseen=(logits, y, datamodule.stopping_weights(len(y))), record=record)
 
     def _lightning_module(self, network: torch.nn.Module) -> lightning.LightningModule:

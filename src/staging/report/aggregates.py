@@ -19,7 +19,7 @@ _COPIED = (
     *("panel.csv", "SIMULATED.txt", "explain/features.csv", "explain/importance.csv", "comparison/*.csv"),
     *("network/arcs.csv", "genes/*.txt", "genes/*.gmt", "genes/*.rnk", "genes/ranked.csv", "genes/genes.csv"),
     *("genes/all_probes.csv", "genes/class_markers.csv", "genes/cell_types.csv", "genes/enrichment.csv"),
-    "genes/marker_relations.csv",
+    *("genes/marker_relations.csv", "genes/shift_relations.csv", "genes/rank_enrichment.csv"),
 )
 _SCREENED = ("cohort_table", "subgroups", "network/marker_differences", "network/risk_groups")
 _SMALL_COUNT = re.compile(

@@ -121,7 +121,15 @@ def _genes(run: Run) -> _Sentences:
     if genes := run.record.get("genes"):
         adjusted = f", adjusted for {', '.join(genes['adjusted_for'])}" if genes["adjusted_for"] else ""
         test, rule = "differences between classes", ""
-        if run.record["ordered"]:
+        if "hidden_factors" in genes:
+            pairs = run.record["ordered"] and len(run.classes) > 2
+            test = "a linear trend and each pair of stages (weighted Bonferroni)" if pairs else test
+            test += " by moderated t statistics (Smyth 2004)"
+            if count := genes["hidden_factors"]:
+                adjusted += (
+                    f", allowing for {count} hidden factors by robust regression of effects on loadings (Wang 2017)"
+                )
+        elif run.record["ordered"]:  # format 1
             test, rule = "a linear trend with stage", " and held-out SHAP values did not contradict its direction"
         design = "within people, on one sample a person and class" if genes.get("paired") else "on one sample a person"
         if genes.get("incomplete"):

@@ -19,8 +19,8 @@ from staging.run.workers import Job, Workers
 _PLOTS = (*feature_plots.PLOTS, *performance_plots.PLOTS, *study_plots.PLOTS)
 _GENE_ROWS = 2000
 _GENE_COLUMNS = (
-    *("feature", "symbol", "category", "selection_frequency", "mean_abs_shap"),
-    *("effect", "effect_low", "effect_high", "q", "q_cell_adjusted", "reason"),
+    *("feature", "symbol", "category", "log2_fold_change", "log2_fold_change_low", "log2_fold_change_high"),
+    *("effect", "q", "q_cell_adjusted", "selection_frequency", "mean_abs_shap", "model", "reason"),
 )
 
 

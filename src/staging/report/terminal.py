@@ -30,6 +30,8 @@ def print_summary(run: Run) -> None:
     if genes := run.record.get("genes"):
         counts = ", ".join(f"{count:,} {name}" for name, count in genes["lists"].items())
         console.print(f"Genes: {counts}. {genes['explanation']}")
+        if genes.get("shift"):
+            console.print(genes["shift"])
     if external := run.record.get("external"):
         harmonised = "harmonised" if external["harmonised"] else "not harmonised"
         console.print(f"Trained on {external['trained_on']} ({external['mode']}); scales were {harmonised}.")

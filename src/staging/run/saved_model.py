@@ -88,7 +88,7 @@ class SavedModel:
             )
         library = self.transform.scale.library_genes
         if library and (cohort.features.positions(library) < 0).mean() > MOST_MISSING:
-            raise InputError("The model was trained on counts, and needs all genes to find each sample's library size.")
+            raise InputError("The model normalises each sample, and needs all genes to find its level or library size.")
         if absent:
             cohort.origin.notes.append(f"Treated as missing, because the data lacks them: {some(absent)}.")
         return self.transform.encoded(cohort.features, np.arange(len(cohort.samples)))

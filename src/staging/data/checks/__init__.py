@@ -12,7 +12,7 @@ from staging.data.cohort import Cohort, Records
 from staging.data.cohort.markers import among
 from staging.data.cohort.request import Request
 from staging.data.cohort.roles import Roles
-from staging.data.preprocess.scale import DESCRIPTIONS, Scale
+from staging.data.preprocess.scale import Scale, refuse_unsure_scale
 from staging.data.tasks import Task, labelled_cohort
 
 __all__ = ["Finding", "Inspection", "inspect"]
@@ -23,7 +23,8 @@ def inspect(records: Records, request: Request, task: Task) -> Inspection:
     data, notes = request.data, records.origin.notes
     read_notes = len(notes)
     cohort = labelled_cohort(records, request, task)
-    scale = Scale.fit(cohort.features, np.arange(len(cohort.y)), data.scale)
+    refuse_unsure_scale(cohort.features, data.scale)
+    scale = Scale.fit(cohort.features, np.arange(len(cohort.y)), data.scale, cohort.y)
     sketched, unassigned = sketch(cohort, scale), _unassigned(records, cohort, request)
     marking = people.marking_columns(cohort, sketched, unassigned, data)
     if marking.people:
@@ -38,7 +39,7 @@ def inspect(records: Records, request: Request, task: Task) -> Inspection:
     cohort, found, findings = people.with_repeats_merged(cohort, sketched, unassigned, marking, data)
     cohort, kept_together = confounders.with_tiny_batches_whole(cohort)
     findings += [*confounders.confounding(cohort), *kept_together, *quality.findings(cohort, scale, sketched)]
-    about_scale = f"Expression values are {DESCRIPTIONS[scale.kind]}." * bool(cohort.features.gene_count)
+    about_scale = scale.statement * bool(cohort.features.gene_count)
     notes[:] = dict.fromkeys(notes)
     return Inspection(cohort, findings, sketched, found, about_scale)
 

@@ -111,7 +111,7 @@ class Preprocessor:
         self._minmax = scaling == "minmax"
         self._correct_markers = correct_markers
         samples = cohort.samples.iloc[rows]
-        self.scale = Scale.fit(self._features, rows, scale)
+        self.scale = Scale.fit(self._features, rows, scale, cohort.y[rows])
         self._row_factors = self.scale.row_factors(self._features, rows)
         technical = technical_variables(cohort, rows, self.scale)
         names = dict.fromkeys([*technical, *cohort.removed.values()])
@@ -206,7 +206,7 @@ def _encode(
     scale: Scale,
     row_factors: Array | None,
 ) -> Array:
-    if scale.kind != "log":
+    if scale.changes_values:
         values[:, is_gene] = scale.logged(values[:, is_gene], row_factors)
     for column, level in enumerate(levels):
         if level is not None:

@@ -20,6 +20,11 @@ _CLINICAL_NAMES = (
     r"(?i)(mmse|moca|braak|cerad|thal|adas.?(cog)?.?(11|13)?|cdr.?(sb|sob|global)|cdr|pmi|bmi)"
     r"([\W_]?(score|stage|total))?"
 )
+# What HTSeq, STAR and featureCounts write beside the genes; R puts an X before an underscore.
+_READ_SUMMARIES = (
+    r"(?i)(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous"
+    r"|N_(unmapped|multimapping|noFeature|ambiguous)|Unassigned_\w+"
+)
 _LEAST_COUNTED = 10
 _MOST_DECIMALS = 2
 _JUDGED_ROWS, _LEAST_JUDGED_COLUMNS, _MOST_SCORES = 60, 8, 200
@@ -29,7 +34,7 @@ _CHANCE = 1e-4
 def tidy(records: Records, data: Data, required: bool = True) -> Records:
     """The records with only measurements as features. Unless `required`, `data.missing_in` may name absent columns."""
     if not records.roles_known:
-        records = _without_row_numbers(_with_scores_in_sheet(records, data), data)
+        records = _without_row_numbers(_with_scores_in_sheet(_without_summaries(records), data), data)
     return _with_codes_blanked(records, data, required)
 
 
@@ -53,6 +58,13 @@ def counts_rows(values: Array) -> Array:
     steps = np.diff(values[:, found], axis=0)
     found[found] = ((steps > 0) & (steps % 1 == 0)).all(axis=0) & (np.median(steps, axis=0) <= 10)
     return found
+
+
+def _without_summaries(records: Records) -> Records:
+    if (genes := records.genes) is None or not (found := genes.columns.index.str.fullmatch(_READ_SUMMARIES)).any():
+        return records
+    records.origin.notes.append(f"Not used as genes, being reads that match none: {some(genes.columns.index[found])}.")
+    return replace(records, genes=replace(genes, values=genes.values[:, ~found], columns=genes.columns[~found]))
 
 
 def _without_row_numbers(records: Records, data: Data) -> Records:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from staging.core.errors import some
 from staging.core.settings import Explain
 from staging.core.statistics import q_values
 from staging.core.storage import write_csv, write_lines
@@ -13,15 +14,20 @@ from staging.data.cohort import Cohort, Origin
 from staging.data.cohort.symbols import MARKER_GENES, read_gene_sets
 from staging.genes import lists as genes
 from staging.genes.association import Association
+from staging.genes.hidden_factors import LEAST_PROBES
 from staging.study.outputs import Entries
 
 _LIST_FILES = dict(zip(genes.CATEGORIES, ("ad_risk", "ad_moderate_risk", "ad_suppressor"), strict=True))
 _PROBES_WITH_CORRELATES = 1000
+_PROBES_OF_THE_SHIFT = 200
+_INTERNAL = ["gene", "between_only", "shift_share"]
 _MODEL_COLUMNS = ("selection_frequency", "xgboost_gain", "mean_abs_shap")
 _RANKED_COLUMNS = (
     *("symbol", "category", "entrez", "reason"),
     *("selection_frequency", "in_final_panel", "xgboost_gain", "mean_abs_shap", "shap_direction"),
     *("correlation", "effect", "effect_low", "effect_high", "p", "q", "q_cell_adjusted", "stand_ins"),
+    *("log2_fold_change", "log2_fold_change_low", "log2_fold_change_high", "model", "strongest"),
+    *("log2_fold_change_with_shift", "q_with_shift"),
 )
 
 
@@ -35,12 +41,13 @@ def write_gene_lists(
     cells = association.cell_scores(read_gene_sets(named) if named else cohort.origin.marker_genes or MARKER_GENES)
     statistics = association.statistics(cells)
     probes = features.table.iloc[: features.gene_count].join(statistics).rename_axis("feature")
-    write_csv(folder / "all_probes.csv", probes.drop(columns="gene").reset_index(), digits=5)
+    write_csv(folder / "all_probes.csv", probes.drop(columns=_INTERNAL, errors="ignore").reset_index(), digits=5)
 
     probes = probes.join(evidence[[*_MODEL_COLUMNS, "shap_direction"]]).fillna(dict.fromkeys(_MODEL_COLUMNS, 0))
-    ranked = genes.ranked_probes(genes.categorise(probes.assign(in_final_panel=probes.index.isin(panel))))
+    probes = probes.assign(in_final_panel=probes.index.isin(panel), model=genes.model_verdicts(probes))
+    ranked = genes.ranked_probes(genes.categorise(probes))
     ranked = ranked.assign(stand_ins=association.correlated_probes(ranked.index[:_PROBES_WITH_CORRELATES]))
-    table = ranked.reindex(columns=_RANKED_COLUMNS).reset_index()
+    table = ranked.reindex(columns=[*_RANKED_COLUMNS, *(f"mean_{name}" for name in cohort.classes)]).reset_index()
     write_csv(folder / "ranked.csv", table.assign(simulated=True) if cohort.origin.simulated else table, digits=5)
 
     by_gene = genes.roll_up(ranked, probes)
@@ -48,11 +55,18 @@ def write_gene_lists(
     lists = {
         name: by_gene.loc[by_gene["category"] == category, "symbol"].tolist() for category, name in _LIST_FILES.items()
     }
-    for name, symbols in lists.items():
+    apart = {
+        name: by_gene.loc[by_gene["category"] == name, "symbol"].tolist()
+        for name in (genes.STAGE_SPECIFIC, genes.BROAD_SHIFT)
+    }
+    for name, symbols in (lists | apart).items():
         write_lines(folder / f"{name}.txt", ([symbol] for symbol in symbols))
     if cohort.ordered:
         ranking = genes.gsea_ranking(probes)
         write_lines(folder / "all_genes.rnk", ([name, f"{value:.5g}"] for name, value in ranking.items()))
+        if explain.pathways:
+            found = genes.rank_enrichment(ranking, read_gene_sets(explain.pathways))
+            write_csv(folder / "rank_enrichment.csv", found, digits=5)
     else:
         lists = _write_class_markers(folder, association, probes)
     notes = _write_for_enrichment(folder, lists, probes, cohort.origin, explain.pathways)
@@ -60,7 +74,12 @@ def write_gene_lists(
         _write_cell_types(folder, association, cells)
     if features.markers:
         _write_marker_relations(folder, association, ranked, panel)
+    factors = association.differential.factors
     summary = {
+        **{name: len(symbols) for name, symbols in apart.items()},
+        "hidden_factors": None if factors is None else factors.shape[1],
+        "shift": _write_shift(folder, association, ranked, cells),
+        "untested": int(statistics["q"].isna().sum()),
         "lists": {name: len(symbols) for name, symbols in lists.items()},
         "conflicting": int((by_gene["category"] == "conflicting").sum()),
         "adjusted_for": association.adjusted_for,
@@ -87,6 +106,26 @@ def _write_for_enrichment(
         if found.empty:
             return ["No enrichment was possible: the lists are empty, or the pathways name none of the measured genes."]
     return []
+
+
+def _write_shift(folder: Path, association: Association, ranked: pd.DataFrame, cells: pd.DataFrame | None) -> str:
+    """What the broad shift goes with, as a table and in words."""
+    if association.differential.factors is None:
+        return (
+            f"With fewer than {LEAST_PROBES} testable features, hidden factors cannot be estimated, so an unrecorded "
+            "batch could be behind listed genes."
+        )
+    shifted = ranked[ranked["category"] == genes.BROAD_SHIFT]
+    if shifted.empty:
+        return ""
+    relations = association.shift_relations(shifted.index[:_PROBES_OF_THE_SHIFT].tolist(), cells)
+    write_csv(folder / "shift_relations.csv", relations, digits=5)
+    related = relations.loc[relations["q"] <= genes.MOST_Q, "variable"].tolist()
+    return (
+        f"{len(shifted):,} more probes differ only along a shift that many share, and are set apart in broad_shift. "
+        "That may be disease or an unrecorded batch, which only a second cohort can tell. Within classes it follows "
+        f"{some(related) if related else 'no known variable or cell type'}."
+    )
 
 
 def _write_class_markers(folder: Path, association: Association, probes: pd.DataFrame) -> dict[str, list[str]]:
@@ -120,10 +159,12 @@ def _write_marker_relations(folder: Path, association: Association, ranked: pd.D
 def _explanation(association: Association, statistics: pd.DataFrame, lists: dict[str, list[str]]) -> str:
     """Why any list is empty."""
     significant = int((statistics["q"] <= genes.MOST_Q).sum())
-    if statistics["p"].isna().all():
+    if not association.differential.identified:
         return (
             f"The lists are empty because the classes cannot be told apart from {', '.join(association.adjusted_for)}."
         )
+    if statistics["p"].isna().all():
+        return "The lists are empty because every probe is too rare or constant to test."
     if not association.cohort.ordered:
         return (
             "These classes have no known order, so there are markers for each class and no risk or suppressor "

@@ -73,7 +73,7 @@ def what_was_done(main: Evaluated) -> pd.DataFrame:
                     f"{name} {when} oversampling": count for name, count in zip(classes, folds[0][when], strict=True)
                 }
             row["plain_smote"] = " ".join(sorted({classes[code] for fold in folds for code in fold["fallback"]}))
-            row["epochs"] = np.mean(scored.record["epochs"])
+            row["epochs"] = np.mean(scored.record["epochs"] or np.nan)
         rows.append(row | {f"searched {name}": str(value) for name, value in scored.record.get("search", {}).items()})
     return pd.DataFrame(rows)
 

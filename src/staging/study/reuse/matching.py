@@ -9,6 +9,8 @@ from staging.core.arrays import Array, column_chunks, column_means, take
 from staging.data.cohort import Features
 from staging.data.cohort.symbols import JOINER
 from staging.data.preprocess.scale import Scale
+from staging.run.folder import Run
+from staging.run.saved_model import SavedModel
 
 # Over the shared features, a typical mean this many SDs away, or a typical SD this many times off, is another scale.
 _SHIFT, _STRETCH = 1.0, 2.0
@@ -46,16 +48,22 @@ class Alignment:
         return notes
 
 
-def logged(features: Features, kind: str) -> Features:
-    """A cohort's features with its expression on the log scale."""
+def logged(features: Features, kind: str, normalise: bool = False) -> Features:
+    """A cohort's features with its expression on the log scale, and normalised if they need it or if asked."""
     rows = np.arange(len(features.values))
     scale = Scale.fit(features, rows, kind)
-    if scale.kind == "log":
+    scale = scale.normalising(features, rows) if normalise else scale
+    if not scale.changes_values:
         return features
     values, factors = features.values.copy(order="F"), scale.row_factors(features, rows)
     for chunk in column_chunks(len(rows), features.gene_count):
         values[:, chunk] = scale.logged(values[:, chunk], factors)
     return Features(values, features.table, features.levels)
+
+
+def was_normalised(trained: Run) -> bool:
+    """Whether a run's final model brings samples to one level, as other cohorts then need too."""
+    return bool(SavedModel.load(trained.path)[0].transform.scale.library_genes)
 
 
 def best_probes(features: Features, by: str) -> pd.Series:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from staging.core.errors import InputError
 from staging.data.cohort import Cohort, Features
+from staging.data.preprocess.scale import Scale
 from staging.data.splits import Split
 from staging.run.arms import study_arms
 from staging.run.devices import Devices
@@ -20,7 +21,8 @@ from staging.study.reuse.matching import Alignment, best_probes, harmonised, log
 
 def joined(training: Cohort, scale: str, test: Cohort, harmonise: str) -> tuple[Cohort, Alignment]:
     """Both cohorts as one, on the features that they share, with the training people first."""
-    ours = logged(training.features, scale)
+    seen = Scale.fit(training.features, training.labelled, scale, training.y[training.labelled])
+    ours = logged(training.features, scale, bool(seen.library_genes))
     match = match_features(ours.table, test.features)
     usable = match.columns >= 0
     if match.by != "name":

@@ -5,6 +5,7 @@ import pytest
 import staging
 from helpers import cohort_of, expression
 from staging.data.preprocess.scale import Scale
+from staging.data.preprocess.transform import Preprocessor
 from staging.data.preprocess.value_kinds import kind_of, zeros_are_gaps
 
 RNG = np.random.default_rng(0)
@@ -80,3 +81,12 @@ def test_values_declared_normalised_are_left_alone():
     features = cohort_of(table.add(np.arange(90) % 3, axis=0), samples).features
     assert Scale.fit(features, np.arange(90)).changes_values
     assert not Scale.fit(features, np.arange(90), "normalised").changes_values
+
+
+def test_deeper_sequencing_of_cases_leaves_no_trace_in_low_counts():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    table, samples = expression(400, classes=("CN", "AD"))
+    table[:] = rng.poisson((1 + y[:, None]) * LEVEL * rng.gamma(10, 0.1, table.shape))
+    transform, x = Preprocessor(cohort_of(table, samples), np.arange(400)).fit(np.arange(400))
+    low = LEVEL[table.columns.isin(transform.features)] < 20
+    assert abs((x[y == 1] - x[y == 0])[:, low].mean()) < 0.04

@@ -10,8 +10,9 @@ from staging.genes import lists
 from staging.genes.association import Association
 
 
-def test_the_trend_test_and_effect_match_statsmodels_on_one_row_a_person():
-    table, samples = expression(columns=9)
+def test_the_trend_test_and_effect_match_statsmodels_on_each_persons_mean():
+    table, samples = expression(columns=20)
+    table = table.iloc[:, :9]
     rng = np.random.default_rng(0)
     samples = samples.assign(
         age=rng.normal(70, 5, 90),
@@ -20,8 +21,12 @@ def test_the_trend_test_and_effect_match_statsmodels_on_one_row_a_person():
         subject_id=[f"p{n % 81:02d}" for n in range(90)],
     )
     found = Association(cohort_of(table, samples, data__covariates=["bmi"])).statistics().loc["g0000"]
-    data = table.join(samples).iloc[:81].assign(stage=lambda t: t["label"].map({"CN": 0, "MCI": 1, "AD": 2}))
-    trend, by_class = (smf.ols(f"g0000 ~ {term} + age + batch + bmi", data).fit() for term in ("stage", "C(stage)"))
+    data = pd.get_dummies(table.join(samples), columns=["batch"], dtype=float)
+    data = data.groupby(["subject_id", "label"]).mean().reset_index()
+    data["stage"] = data["label"].map({"CN": 0, "MCI": 1, "AD": 2})
+    trend, by_class = (
+        smf.ols(f"g0000 ~ {term} + age + batch_b + batch_c + bmi", data).fit() for term in ("stage", "C(stage)")
+    )
     contrast = by_class.t_test("C(stage)[T.2]")
     assert found["t"] == pytest.approx(
         trend.params["stage"] / trend.bse["stage"] * np.sqrt(trend.scale / by_class.scale), rel=0.02
@@ -88,7 +93,9 @@ def test_listed_probes_are_the_planted_ones(simulated_run):
     ranked = simulated_run.table("genes/ranked").set_index("feature").join(truth["shift"])
     listed = ranked[ranked["category"].isin(lists.CATEGORIES)]
     assert (np.where(listed["category"] == "suppressor", -1, 1) * listed["shift"] > 0).mean() >= 0.85
-    assert truth.index[truth["role"] == "strong"].isin(listed.index).mean() >= 0.8
+    strong = truth.index[truth["role"] == "strong"]
+    assert strong.isin(listed.index).sum() >= 5
+    assert strong.isin(simulated_run.table("genes/all_probes").nsmallest(15, "p")["feature"]).sum() >= 10
     assert listed["p"].is_monotonic_increasing
     assert set(simulated_run.table("panels")["feature"]) <= set(ranked.index)
     risk = (simulated_run.path / "genes" / "ad_risk.txt").read_text().split()

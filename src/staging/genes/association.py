@@ -1,10 +1,11 @@
-"""Each probe's association with stage, on one row a person and class, with nothing corrected beforehand."""
+"""Each probe's association with stage, on one mean a person and class, with nothing corrected beforehand."""
 
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from staging.core.arrays import Array, column_chunks, mean_filled, one_hot, standardised, take, unit_columns
 from staging.core.statistics import Regression, differs_by_class, orthonormal, q_values
@@ -31,6 +32,8 @@ class Association:
 
     Attributes
     ----------
+    rows, samples
+        The first row of each person and class that is tested; and those with the repeats that are averaged in.
     paired
         Whether classes are compared within people, since most have samples in several.
     incomplete
@@ -45,9 +48,11 @@ class Association:
         rows, self.paired = _independent_or_paired(cohort)
         self.rows, self.adjusted_for, self.incomplete = _adjustable(cohort, rows, wanted)
         self.y = cohort.y[self.rows]
-        samples = cohort.samples.iloc[self.rows].assign(person=cohort.people[self.rows].astype(str))
-        self.design = Nuisance.fit(samples, self.adjusted_for + ["person"] * self.paired, least=1).design(samples)
-        self._row_factors = self.scale.row_factors(cohort.features, self.rows)
+        self.samples, self._members = _with_repeats(cohort, self.rows, self.adjusted_for)
+        samples = cohort.samples.iloc[self.samples].assign(person=cohort.people[self.samples].astype(str))
+        nuisance = Nuisance.fit(samples, self.adjusted_for + ["person"] * self.paired, least=1)
+        self.design = self._averaged(nuisance.design(samples))
+        self._row_factors = self.scale.row_factors(cohort.features, self.samples)
         self._classes = one_hot(self.y, len(cohort.classes))
         # Without an order of classes there is no trend, and any difference between them is tested.
         self._stage = self.y[:, None].astype(float) if cohort.ordered else self._classes[:, 1:]
@@ -112,9 +117,9 @@ class Association:
         """
         tissue = self.cohort.origin.tissue
         found = marker_scores(
-            self.cohort, self.scale, {name: sets[name] for name in sets if name not in SEXES}, self.rows
+            self.cohort, self.scale, {name: sets[name] for name in sets if name not in SEXES}, self.samples
         )
-        found = {name: values for name, values in found.items() if values.shape[1] > 1}
+        found = {name: self._averaged(values) for name, values in found.items() if values.shape[1] > 1}
         coherent = sum((v.shape[1] * v.mean(axis=1).var() - 1) / (v.shape[1] - 1) > 0.3 for v in found.values())
         if not found or not ("blood" in tissue.lower() if tissue else coherent >= 3):
             return None
@@ -164,7 +169,15 @@ class Association:
 
     def values(self, columns: slice | Array) -> Array:
         """The log values of some probes."""
-        return self.scale.logged(take(self.cohort.features.values, self.rows, columns), self._row_factors)
+        values = take(self.cohort.features.values, self.samples, columns)
+        return self._averaged(self.scale.logged(values, self._row_factors))
+
+    def _averaged(self, values: Array) -> Array:
+        """The mean of the known values of each person and class."""
+        if len(self.samples) == len(self.rows):
+            return values
+        counts = self._members @ ~np.isnan(values)
+        return self._members @ np.nan_to_num(values) / np.where(counts > 0, counts, np.nan)
 
     def _markers(self) -> pd.DataFrame:
         features = self.cohort.features
@@ -176,7 +189,7 @@ class Association:
         model = LinearModel(design, self.y, len(cohort.classes))
         floor = np.log2(_LEAST_COUNT) if self.scale.kind == "counts" else None
         # Dim samples have more gaps, whatever their class.
-        level = np.empty((len(design), 0)) if self._row_factors is None else np.log2(self._row_factors)
+        level = np.empty((len(design), 0)) if self._row_factors is None else self._averaged(np.log2(self._row_factors))
         contrasts = contrasts_of(model, cohort.classes, cohort.ordered)
         return Differential(
             model, contrasts, self.values, cohort.features.gene_count, floor, np.hstack([design, level])
@@ -234,6 +247,15 @@ def _independent_or_paired(cohort: Cohort) -> tuple[Array, bool]:
         return rows[several], True
     rarest_first = np.argsort(np.bincount(y)[y], kind="stable")
     return np.sort(rows[rarest_first][np.unique(people[rarest_first], return_index=True)[1]]), False
+
+
+def _with_repeats(cohort: Cohort, rows: Array, adjusted: list[str]) -> tuple[Array, csr_array]:
+    """Some rows, then their people's other adjustable samples in the same class; and which belong to which row."""
+    unit, others = cohort.people * len(cohort.classes) + cohort.y, np.setdiff1d(cohort.labelled, rows)
+    complete = cohort.samples[adjusted].iloc[others].notna().all(axis=1).to_numpy()
+    samples = np.r_[rows, others[complete & np.isin(unit[others], unit[rows])]]
+    belongs = pd.Index(unit[rows]).get_indexer(unit[samples])
+    return samples, csr_array((np.ones(len(samples), np.float32), (belongs, np.arange(len(samples)))))
 
 
 def _adjustable(cohort: Cohort, rows: Array, names: list[str]) -> tuple[Array, list[str], list[str]]:

@@ -48,7 +48,7 @@ class ModeratedTests:
         if self._allow:
             estimate, variance = self._without_shared_shift(estimate, variance)
         z = _normal_scores(estimate / np.sqrt(variance), degrees)
-        widening = max(1.0, null_spread(z) - 1.2 / np.sqrt(len(z))) if self._allow else 1.0
+        widening = self._widening(z) if self._allow else 1.0
         z = unskewed(z / widening, sums.skew, weights)
         error = np.sqrt(variance) * widening
         compared = np.abs(self._model.classes.T @ weights) > 0.2
@@ -56,13 +56,21 @@ class ModeratedTests:
         estimate, p = np.where(unseen, np.nan, estimate), np.where(unseen, np.nan, 2 * ndtr(-np.abs(z)))
         return pd.DataFrame({"estimate": estimate, "error": error, "degrees": degrees, "t": estimate / error, "p": p})
 
+    def _widening(self, z: Array) -> float:
+        """How much wider than theory the null is, give or take a standard error.
+
+        Where factors were found, weaker ones lie below them, so the doubt counts against the probes.
+        """
+        spread, doubt = null_spread(z), 1.2 / float(np.sqrt(len(z)))
+        return max(1, spread) + doubt if len(self._sums.loadings) else max(1, spread - doubt)
+
     def _without_shared_shift(self, estimate: Array, variance: Array) -> tuple[Array, Array]:
         # The curves stand for depth or brightness, which shift low and high probes differently.
-        loadings, error = np.hstack([self._sums.loadings.T, self._curves]), np.sqrt(variance)
-        shift, covariance = shared_shift(estimate / error, loadings / error[:, None])
+        loadings, error = np.hstack([self._sums.loadings.T, self._curves], dtype=np.float32), np.sqrt(variance)
+        shift, covariance = shared_shift(estimate, loadings, error)
         from_loadings = self._variance * (shift[: len(self._sums.loadings)] ** 2).sum()
-        from_shift = np.einsum("ij,ij->i", loadings @ covariance, loadings)
-        return estimate - loadings @ shift, variance + from_loadings + from_shift
+        from_shift = np.einsum("ij,ij->i", loadings @ covariance.astype(np.float32), loadings)
+        return estimate - loadings @ shift.astype(np.float32), variance + from_loadings + from_shift
 
 
 def presence_test(present: Array, design: Array, weights: Array) -> pd.DataFrame:

@@ -14,7 +14,7 @@ _MOST_FACTORS = 50
 _PROBES_A_FACTOR = 25
 _FITTED_PROBES = 10_000
 _HUBER, _BISQUARE = 1.345, 4.685
-_ROUNDS = 8
+_ROUNDS = 5
 
 
 def factors(residuals: Array, degrees: int) -> Array:
@@ -35,16 +35,19 @@ def factors(residuals: Array, degrees: int) -> Array:
     return axes[:, :count] if wide else scaled @ axes[:, :count] / np.sqrt(strengths[:count])
 
 
-def shared_shift(effects: Array, loadings: Array) -> tuple[Array, Array]:
-    """The coefficients of standardised effects on loadings that most probes agree on, and their covariance."""
+def shared_shift(effects: Array, loadings: Array, errors: Array) -> tuple[Array, Array]:
+    """The coefficients of effects on loadings that most probes agree on, and their covariance."""
     step = -(-len(effects) // _FITTED_PROBES)
-    effects, loadings = effects[::step], loadings[::step]
-    weights = np.ones(len(effects))
+    effects, loadings = (
+        (effects / errors)[::step].astype(np.float32),
+        loadings[::step] / errors[::step, None].astype(np.float32),
+    )
+    weights = np.ones_like(effects)
     for number in range(2 * _ROUNDS):
         weighted = loadings.T * weights
-        inverse = np.linalg.pinv(weighted @ loadings, hermitian=True)
+        inverse = np.linalg.pinv((weighted @ loadings).astype(float), hermitian=True)
         coefficients = inverse @ (weighted @ effects)
-        left = np.abs(effects - loadings @ coefficients)
+        left = np.abs(effects - loadings @ coefficients.astype(np.float32))
         distance = left / (spread := max(null_spread(left), 1e-12))
         # Huber's weights have one optimum; from there the bisquare lets go of true genes altogether.
         if number < _ROUNDS:

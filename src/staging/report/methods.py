@@ -131,7 +131,8 @@ def _genes(run: Run) -> _Sentences:
                 )
         elif run.record["ordered"]:  # format 1
             test, rule = "a linear trend with stage", " and held-out SHAP values did not contradict its direction"
-        design = "within people, on one sample a person and class" if genes.get("paired") else "on one sample a person"
+        unit = "the mean of each person's samples" if genes.get("averaged") else "one sample a person"
+        design = f"within people, on {unit} in each class" if genes.get("paired") else f"on {unit}"
         if genes.get("incomplete"):
             design += f" ({genes['tested_samples']:,} with known {' and '.join(genes['incomplete'])})"
         yield (

@@ -22,6 +22,7 @@ _SAMPLED_COLUMNS, _LEVEL_GENES, _LEVEL_GENES_OF_COUNTS = 2000, 1000, 10_000
 # In a smaller panel, what most features share may be the signal itself.
 _LEAST_TO_NORMALISE = 100
 _UNEVEN_SDS = 0.5
+_OFFSET_AGAINST_DEPTH = 30.0
 
 
 @storable
@@ -67,6 +68,12 @@ class Scale:
         if not len(columns) or (needed and not needed(values - reference)):
             return self
         return replace(self, library_genes=features.names[columns].tolist(), reference=reference)
+
+    def blind_to_depth(self, row_factors: Array | None, y: Array) -> "Scale":
+        """Flatten the log at low counts if depth differs by class, since there its mean depends on depth."""
+        if self.kind != "counts" or row_factors is None or not _differs(np.log(row_factors[:, 0]), y):
+            return self
+        return replace(self, offset=_OFFSET_AGAINST_DEPTH)
 
     @property
     def changes_values(self) -> bool:
@@ -147,8 +154,11 @@ def _uneven(ratios: Array, y: Array | None) -> bool:
     levels, spread = _row_medians(ratios), np.median(np.sqrt(column_means(ratios**2)))
     if levels.std() <= 1.5 * 1.25 * spread / np.sqrt(ratios.shape[1]):
         return False
-    by_class = y is not None and differs_by_class(pd.Series(levels[y >= 0]), y[y >= 0])[1] < 0.05
-    return bool(by_class or levels.std() > _UNEVEN_SDS * spread)
+    return bool(levels.std() > _UNEVEN_SDS * spread) or (y is not None and _differs(levels, y))
+
+
+def _differs(levels: Array, y: Array) -> bool:
+    return differs_by_class(pd.Series(levels[y >= 0]), y[y >= 0])[1] < 0.05
 
 
 def _totals(features: Features, rows: Array, columns: Array) -> Array:

@@ -113,6 +113,7 @@ class Preprocessor:
         samples = cohort.samples.iloc[rows]
         self.scale = Scale.fit(self._features, rows, scale, cohort.y[rows])
         self._row_factors = self.scale.row_factors(self._features, rows)
+        self.scale = self.scale.blind_to_depth(self._row_factors, cohort.y[rows])
         technical = technical_variables(cohort, rows, self.scale)
         names = dict.fromkeys([*technical, *cohort.removed.values()])
         self.nuisance = replace(Nuisance.fit(samples, names, groups=cohort.groups[rows]), technical=technical)

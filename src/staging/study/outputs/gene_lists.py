@@ -84,6 +84,7 @@ def write_gene_lists(
         "conflicting": int((by_gene["category"] == "conflicting").sum()),
         "adjusted_for": association.adjusted_for,
         "paired": association.paired,
+        "averaged": len(association.samples) > len(association.rows),
         "tested_samples": len(association.rows),
         "incomplete": association.incomplete,
         "cell_types": [] if cells is None else list(cells),

@@ -15,7 +15,7 @@ from staging.data.checks import Finding, Inspection
 from staging.data.checks.repeats import repeats
 from staging.data.cohort import Cohort
 from staging.run.folder import Run
-from staging.study.reuse.matching import logged, match_features, was_normalised
+from staging.study.reuse.matching import logged, match_features
 
 # Ids that only count rows, which unrelated cohorts share by chance.
 _COUNTING_ID = r"(?i)(row|sample|subject|patient|id|[sp])?[ _-]?\d{1,6}"
@@ -24,7 +24,7 @@ _ENOUGH_TO_JUDGE = 8
 
 def independent(trained: Run, inspection: Inspection, data: Data) -> Inspection:
     """The test cohort on a log scale, in the model's classes, without anyone who was trained on."""
-    features = logged(inspection.cohort.features, data.scale, was_normalised(trained))
+    features = logged(inspection.cohort.features, data.scale, trained)
     cohort = inspection.cohort.with_features(features)
     ids, labels = cohort.samples.index, cohort.samples["label"]
     shared = _trained_on(trained, cohort)

@@ -1,6 +1,6 @@
 """Putting two cohorts' features under the same names and on the same scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -48,22 +48,20 @@ class Alignment:
         return notes
 
 
-def logged(features: Features, kind: str, normalise: bool = False) -> Features:
-    """A cohort's features with its expression on the log scale, and normalised if they need it or if asked."""
-    rows = np.arange(len(features.values))
+def logged(features: Features, kind: str, trained: Run) -> Features:
+    """A cohort's features with its expression on the log scale, treated as far as possible like a run's own."""
+    rows, theirs = np.arange(len(features.values)), SavedModel.load(trained.path)[0].transform.scale
     scale = Scale.fit(features, rows, kind)
-    scale = scale.normalising(features, rows) if normalise else scale
+    if theirs.library_genes and not scale.library_genes and kind != "normalised":
+        scale = scale.normalising(features, rows)
+    if scale.kind == theirs.kind == "counts":
+        scale = replace(scale, offset=theirs.offset)
     if not scale.changes_values:
         return features
     values, factors = features.values.copy(order="F"), scale.row_factors(features, rows)
     for chunk in column_chunks(len(rows), features.gene_count):
         values[:, chunk] = scale.logged(values[:, chunk], factors)
     return Features(values, features.table, features.levels)
-
-
-def was_normalised(trained: Run) -> bool:
-    """Whether a run's final model brings samples to one level, as other cohorts then need too."""
-    return bool(SavedModel.load(trained.path)[0].transform.scale.library_genes)
 
 
 def best_probes(features: Features, by: str) -> pd.Series:

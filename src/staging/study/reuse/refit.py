@@ -8,21 +8,20 @@ import pandas as pd
 
 from staging.core.errors import InputError
 from staging.data.cohort import Cohort, Features
-from staging.data.preprocess.scale import Scale
 from staging.data.splits import Split
 from staging.run.arms import study_arms
 from staging.run.devices import Devices
 from staging.run.engine import Engine
 from staging.run.evaluated import Evaluated
+from staging.run.folder import Run
 from staging.run.plan import Plan
 from staging.run.progress import Progress
 from staging.study.reuse.matching import Alignment, best_probes, harmonised, logged, match_features, moments, renamed
 
 
-def joined(training: Cohort, scale: str, test: Cohort, harmonise: str) -> tuple[Cohort, Alignment]:
+def joined(trained: Run, training: Cohort, test: Cohort, harmonise: str) -> tuple[Cohort, Alignment]:
     """Both cohorts as one, on the features that they share, with the training people first."""
-    seen = Scale.fit(training.features, training.labelled, scale, training.y[training.labelled])
-    ours = logged(training.features, scale, bool(seen.library_genes))
+    ours = logged(training.features, trained.settings.data.scale, trained)
     match = match_features(ours.table, test.features)
     usable = match.columns >= 0
     if match.by != "name":

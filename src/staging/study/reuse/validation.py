@@ -34,7 +34,7 @@ def validate(
     if refit:
         from staging.study.reuse.refit import joined, score_refit  # a frozen model needs no torch
 
-        both, alignment = joined(refit[0], trained.settings.data.scale, test, harmonise)
+        both, alignment = joined(trained, refit[0], test, harmonise)
     else:
         results, alignment = score_frozen(trained, test, harmonise)
     with writing(settings, digest(test.fingerprint, trained.record["data"], refit is None, harmonise)) as run:

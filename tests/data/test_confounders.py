@@ -39,7 +39,8 @@ def test_a_site_under_an_unknown_name_stops_the_run_and_each_option_works(train)
     assert auc(runs["data.technical"]) < 0.6 and not listed(runs["data.technical"])
     assert not listed(runs["data.covariates"])
     assert "they may explain its score" in verdict(runs["data.covariates"])[1]
-    assert len(listed(runs["data.keep"])) > 50
+    assert runs["data.keep"].record["genes"]["adjusted_for"] == []
+    assert runs["data.keep"].record["genes"]["broad_shift"] > 50
 
 
 def test_a_site_among_clinical_markers_stops_the_run():

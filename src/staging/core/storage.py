@@ -116,7 +116,11 @@ def csv_text(table: pd.DataFrame, digits: int | None = None) -> str:
     """A table as CSV that is safe to open in a spreadsheet, with numbers cut to some significant `digits`."""
     text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
     safe = table.assign(**{name: table[name].astype(object).map(as_text) for name in text}).rename(columns=as_text)
-    return str(safe.to_csv(index=False, lineterminator="\n", float_format=digits and f"%.{digits}g"))
+    form = f"%.{digits}g"
+    # Several times faster than pandas' float_format, which shows on a table of all probes.
+    for name, column in safe.select_dtypes("floating").items() if digits else ():
+        safe[name] = pd.Series([form % value for value in column.tolist()], safe.index, object).mask(column.isna())
+    return str(safe.to_csv(index=False, lineterminator="\n"))
 
 
 def write_csv(path: Path, table: pd.DataFrame, digits: int | None = None) -> None:

@@ -1,6 +1,7 @@
 """Each probe's association with stage, on one mean a person and class, with nothing corrected beforehand."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -57,7 +58,11 @@ class Association:
         # Without an order of classes there is no trend, and any difference between them is tested.
         self._stage = self.y[:, None].astype(float) if cohort.ordered else self._classes[:, 1:]
         self.test = Regression(self.design, self._stage)
-        self.differential = self._differential(self.design)
+
+    @cached_property
+    def differential(self) -> Differential:
+        """The fitted models."""
+        return self._differential(self.design)
 
     @cached_property
     def tests(self) -> dict[str, pd.DataFrame]:
@@ -66,6 +71,10 @@ class Association:
 
     def statistics(self, cells: pd.DataFrame | None = None) -> pd.DataFrame:
         """Every probe's `p`, `q` and class means; with ordered classes also its trend, fold changes and effect."""
+        if cells is not None:
+            with ThreadPoolExecutor(1) as pool:  # a whole second fit, and numpy lets go of the interpreter
+                adjusted = pool.submit(self._q_adjusted_for, cells)
+                return self.statistics().assign(q_cell_adjusted=adjusted.result())
         cohort, found = self.cohort, self.differential
         table = _overall(self.tests, found.testable, cohort.ordered)
         if cohort.ordered:
@@ -76,9 +85,6 @@ class Association:
         if cohort.ordered:
             table["log2_fold_change_with_shift"] = next(iter(plain.values()))["log2_fold_change"]
         table["shift_share"] = 1 - _strongest_t(self.tests) / _strongest_t(plain)
-        if cells is not None:
-            again = self._differential(np.hstack([self.design, cells.to_numpy()]))
-            table["q_cell_adjusted"] = _overall(again.tests(), again.testable, cohort.ordered)["q"]
         return table.set_axis(cohort.features.table.index[: cohort.features.gene_count])
 
     def class_markers(self) -> pd.DataFrame:
@@ -194,6 +200,10 @@ class Association:
         return Differential(
             model, contrasts, self.values, cohort.features.gene_count, floor, np.hstack([design, level])
         )
+
+    def _q_adjusted_for(self, cells: pd.DataFrame) -> Array:
+        found = self._differential(np.hstack([self.design, cells.to_numpy()]))
+        return _overall(found.tests(), found.testable, self.cohort.ordered)["q"].to_numpy()
 
     def _directions(self, tests: dict[str, pd.DataFrame]) -> pd.DataFrame:
         (ends, table), *_ = tests.items()

@@ -66,10 +66,10 @@ class LinearModel:
 
     def cleaned(self, values: Array) -> tuple[Array, Array]:
         """The values with gaps set to their fitted values and outliers pulled in, and their residuals."""
-        missing = np.isnan(values)
-        known = len(values) - missing.sum(axis=0)
+        missing, known = np.isnan(values), np.full(values.shape[1], len(values))
         if missing.any():
             counts, means = self.class_means(values)
+            known = counts.sum(axis=0)
             overall = np.nansum(means * counts, axis=0) / np.maximum(known, 1)
             start = self.classes.astype(np.float32) @ np.where(counts > 0, means, overall).astype(np.float32)
             values = np.where(missing, start, values)

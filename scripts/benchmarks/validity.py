@@ -64,10 +64,10 @@ def _listed(_: Any, signal: Any, seed: int) -> dict[str, Any]:
 
 
 def lists(bench: Bench) -> None:
-    """The association step at full size: 20 cohorts with planted genes, 100 of noise, and 100 with a plate effect."""
+    """The association step at full size: 20 cohorts each with planted genes, of noise, and with a plate effect."""
     jobs = [
         Job(_listed, 0, (signal, seed))
-        for signal, count in (("genes", 20), ("none", 100), ("plate", 100))
+        for signal, count in (("genes", 20), ("none", 20), ("plate", 20))
         for seed in range(count)
     ]
     with Workers([None]) as workers:

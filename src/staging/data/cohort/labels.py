@@ -18,7 +18,7 @@ _UNCLEAR = r"(?i)\bto\b|borderline|^(other|unknown|unclear|uncertain|undetermine
 
 def names_stages(column: pd.Series) -> bool:
     """Whether a column evidently holds the diagnosis."""
-    counts = column.dropna().value_counts()
+    counts = column.dropna().astype(object).value_counts()
     if len(counts) > MAX_CLASSES:
         return False
     stages = counts.groupby(counts.index.map(stage_of)).sum()

@@ -13,9 +13,9 @@ from staging.core.arrays import Array
 from staging.core.errors import InputError, option
 
 DAYS_A_YEAR = 365.25
-MISSING = frozenset(("", ".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null"))
+MISSING = frozenset(("", ".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "#null!"))
 # Where a number belongs these can only mean "missing"; in a text column they may be a category.
-_MISSING_NUMBER = MISSING | {"none", "missing", "\u2013", "\u2014"}
+MISSING_NUMBER = MISSING | {"none", "missing", "filtered", "\u2013", "\u2014"}
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _WHOLE = re.compile(r"-?\d+\.0")
 _THOUSANDS = r"[+-]?[1-9]\d{0,2}(,\d{3})+"
@@ -82,7 +82,7 @@ def _parse_numbers(cells: pa.Array, missing: Collection[str]) -> tuple[Array, Ar
     if (numbers := _cast(cells)) is not None:
         return numbers, np.empty(0, dtype=int)
     cells = pc.utf8_trim(cells, ' \t\u00a0"')
-    absent = pa.array(sorted(_MISSING_NUMBER | {word.lower() for word in missing}), cells.type)
+    absent = pa.array(sorted(MISSING_NUMBER | {word.lower() for word in missing}), cells.type)
     cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), absent), None, cells)
     if (numbers := _cast(cells)) is not None:
         return numbers, np.empty(0, dtype=int)

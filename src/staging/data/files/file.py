@@ -26,10 +26,11 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".gz", ".parquet", "
 
 @dataclass(frozen=True)
 class File:
-    """A path, and the member to read where the path is a zip."""
+    """A path, the member to read where the path is a zip, and the worksheet where it is a workbook."""
 
     path: Path
     member: str | None = None
+    worksheet: str | None = None
 
     @classmethod
     def at(cls, path: str | Path) -> "File":

@@ -1,13 +1,16 @@
 """Formats that store types: Parquet and AnnData."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from staging.core.errors import InputError
+from staging.core.arrays import Array
+from staging.core.errors import InputError, option, some, suggest
 from staging.data.files.file import File, check_cells
+from staging.data.files.names import find
 
 TYPED_SUFFIXES = (".parquet", ".pq", ".h5ad")
 
@@ -36,15 +39,44 @@ def _read_anndata(file: File) -> Any:
     import h5py
 
     with h5py.File(file.path) as store:
-        check_cells(file.name, *store["X"].attrs.get("shape", getattr(store["X"], "shape", (0, 0))))
+        for name in ("X", "raw/X", *(f"layers/{layer}" for layer in store.get("layers", ()))):
+            if name in store:
+                check_cells(file.name, *store[name].attrs.get("shape", getattr(store[name], "shape", None) or (0, 0)))
     return anndata.read_h5ad(file.path)
 
 
-def dense_values(annotated: Any) -> np.ndarray:
-    """The matrix of an AnnData."""
-    check_cells("The AnnData", *annotated.shape)
-    values = annotated.X.astype(np.float32, copy=False)
-    return values.toarray() if hasattr(values, "toarray") else np.asarray(values)
+@dataclass(frozen=True)
+class Layer:
+    """One matrix of an AnnData, dense and in memory."""
+
+    values: Array
+    obs: pd.DataFrame
+    var: pd.DataFrame
+
+    @classmethod
+    def of(cls, annotated: Any, named: str | None = None, notes: list[str] | None = None) -> "Layer":
+        """The layer that `data.layer` named, which may be `raw`; otherwise X, or the only matrix that there is."""
+        if isinstance(annotated, Layer):
+            return annotated
+        has_x = "X" in annotated.file if annotated.isbacked else annotated.X is not None
+        names = [*["X"] * has_x, *annotated.layers, *["raw"] * (annotated.raw is not None)]
+        if not names:
+            raise InputError("The AnnData holds no matrix: it has no X, layers or raw.")
+        if not named and not has_x and len(names) > 1:
+            raise InputError(
+                f"The AnnData has no X. Choose from {some(names)}, as in {option('data.layer', names[0])}."
+            )
+        if (name := find(names, named or names[0])) is None:
+            raise InputError(f"The AnnData has no layer '{named}'. {suggest(named or '', names)}")
+        if notes is not None and not named and len(names) > 1:
+            notes.append(f"Read the AnnData's X. data.layer chooses another matrix: {some(names[1:])}.")
+        holder = annotated.raw if name == "raw" and name not in annotated.layers else annotated
+        is_layer = name in annotated.layers
+        check_cells("The AnnData", *holder.shape)
+        values = annotated.layers[name] if is_layer else holder.X
+        values = values.to_memory() if hasattr(values, "to_memory") else values  # sparse, and backed by a file
+        values = values.astype(np.float32).toarray() if hasattr(values, "toarray") else np.asarray(values, np.float32)
+        return cls(values, annotated.obs.copy(), holder.var.copy())
 
 
 def with_id_column(frame: pd.DataFrame) -> pd.DataFrame:

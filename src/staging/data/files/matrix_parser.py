@@ -40,16 +40,34 @@ class NonNumeric:
         )
 
 
+@dataclass(frozen=True)
+class Columns:
+    """For a table with features in rows: masks of the columns that are `samples`, and of those not worth keeping."""
+
+    samples: Array
+    skipped: Array
+
+
 class MatrixParser:
     """Splits blocks of lines with Arrow, which takes no longer for wide rows than for narrow ones."""
 
-    def __init__(self, table: TextTable, names: NonNumeric, missing: Collection[str]) -> None:
-        """Judge from the first rows which columns are `numeric`, and which rows hold text."""
+    def __init__(self, table: TextTable, names: NonNumeric, missing: Collection[str], known: Columns | None) -> None:
+        """Judge from the first rows which rows hold text and, unless `known`, which columns are `numeric`."""
         self.table, self.missing = table, missing
         self.text_rows: list[list[str]] = []
         head = np.array([table.fit_width(row) for row in table.head[table.header_at + 1 :]] or [table.header], object)
-        self.decimal_comma = uses_decimal_comma(head[:, :200].ravel(), table.delimiter, table.file.name)
-        is_word, is_number = self._kinds(head)
+        judged = head[:, known.samples] if known else head
+        self.decimal_comma = uses_decimal_comma(judged[:, :200].ravel(), table.delimiter, table.file.name)
+        is_word, is_number = self._kinds(judged)
+        if known:
+            self.first_is_id, self.numeric, self.noted = (
+                not known.samples[0],
+                known.samples,
+                ~known.samples & ~known.skipped,
+            )
+            text_rows = is_word.mean(axis=1) > 0.9
+            self._text_row_names = names.text | set(map(plain, head[text_rows, 0])) if self.first_is_id else set()
+            return
 
         self.first_is_id = names.first_is_id(table.header[0], is_word[:, 0].mean() > 0.5)
         text_rows = is_word[:, 1:].mean(axis=1) > 0.9 if table.width > 1 else np.zeros(len(head), dtype=bool)
@@ -61,6 +79,7 @@ class MatrixParser:
         # Where the header names columns, one with no name is padding; where it names none, an empty one is.
         padding = np.array(table.header) == "" if any(table.header[3:]) else ~is_number.any(axis=0)
         self.numeric = mostly_numbers & ~kept_apart & ~padding
+        self.noted = ~self.numeric
 
     def blocks(self) -> Iterator[tuple[int, list[str]]]:
         """Yield the numeric lines in blocks, each with the position of its first row."""
@@ -101,7 +120,7 @@ class MatrixParser:
                 f"{option('data.missing', [number_cells[stray[0]].as_py().strip()[:200]])}."
             )
         out[:] = numbers.reshape(out.shape)
-        notes = pc.utf8_trim(cells.filter(~numeric), ' \t\u00a0"')
+        notes = pc.utf8_trim(cells.filter(np.tile(self.noted, len(lines))), ' \t\u00a0"')
         return notes.to_numpy(zero_copy_only=False).reshape(len(lines), -1)
 
     def _kinds(self, cells: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from staging.core.errors import InputError, some
 from staging.data.files.cells import MISSING, decimal_points, uses_decimal_comma
 from staging.data.files.file import File, check_cells
-from staging.data.files.frames import TYPED_SUFFIXES, dense_values, read_typed, with_id_column
+from staging.data.files.frames import TYPED_SUFFIXES, Layer, read_typed, with_id_column
 from staging.data.files.names import find
 from staging.data.files.text import TextTable
 
@@ -20,19 +20,22 @@ from staging.data.files.text import TextTable
 def read_sheet(
     source: File | Any, expected: Collection[str] = (), comments: tuple[str, ...] = (), totals: bool = False
 ) -> pd.DataFrame:
-    """Read a file, DataFrame or AnnData, with rows named `row1`, `row2` and so on.
+    """Read a file, TextTable, DataFrame or AnnData, with rows named `row1`, `row2` and so on.
 
     Cells of a text file stay text, so that ids keep their zeros; missing ones are None. The first `expected`
     column keeps its `NA`s, since that may be the name of a class.
     """
-    name = source.name if isinstance(source, File) else "The table"
+    name = "The table"
     if isinstance(source, File):
-        typed = source.suffix in TYPED_SUFFIXES
+        name = source.name
         source = (
-            read_typed(source) if typed else _read_text(TextTable(source, expected, comments, totals), [*expected][:1])
+            read_typed(source) if source.suffix in TYPED_SUFFIXES else TextTable(source, expected, comments, totals)
         )
+    if isinstance(source, TextTable):
+        name, source = source.file.name, _read_text(source, [*expected][:1])
     if not isinstance(source, pd.DataFrame):
-        source = pd.DataFrame(dense_values(source), source.obs_names, source.var_names).join(source.obs)
+        layer = Layer.of(source)
+        source = pd.DataFrame(layer.values, layer.obs.index, layer.var.index).join(layer.obs)
     sheet = with_id_column(source)
     if comments:  # GEO's annotations repeat the names of columns that are never used
         sheet = sheet.loc[:, ~sheet.columns.duplicated()]

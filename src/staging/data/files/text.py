@@ -10,13 +10,12 @@ from itertools import islice
 
 import chardet
 from clevercsv import Detector
-from python_calamine import CalamineError, CalamineWorkbook
 
 from staging.core.errors import InputError
-from staging.data.files.file import MAX_LINE_BYTES, File, check_cells, members
+from staging.data.files.file import MAX_LINE_BYTES, File, check_cells
 from staging.data.files.names import plain
+from staging.data.files.workbook import WORKBOOKS, worksheet_text
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _HEAD_LINES = 120
 TOTAL = r"(?i)(grand )?totals?:?"
@@ -30,7 +29,7 @@ class TextTable:
     Parameters
     ----------
     file
-        Delimited text, packed or not, or a workbook, of which the first sheet with data is read.
+        Delimited text, packed or not, or a worksheet.
     expected
         Names of which the header holds at least one, if any are known.
     comments
@@ -44,7 +43,7 @@ class TextTable:
     ) -> None:
         self.file, self._totals = file, totals
         self._comments = ("# ", "##", "sep=", *comments)
-        self._sheet = _worksheet_text(file) if file.suffix in _WORKBOOKS else None
+        self._sheet = worksheet_text(file) if file.suffix in WORKBOOKS else None
         self._doubled_quotes = False
         self.comments: list[str] = []
         self.delimiter = "\t"
@@ -177,19 +176,3 @@ def _header_position(head: list[list[str]], expected: set[str]) -> int:
     if first_named is not None and (first_named <= wide[0] or typical <= 3 or filled[first_named] < typical / 2):
         return first_named
     return wide[0]
-
-
-def _worksheet_text(file: File) -> str:
-    if file.suffix != ".xls" and not file.member:
-        file.check_unpacked_size(sum(entry.file_size for entry in members(file.path)))
-    try:
-        with file.open() as stream:
-            workbook = CalamineWorkbook.from_filelike(stream)
-        sheets = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names)
-        rows = next((sheet.to_python() for sheet in sheets if sheet.height > 1 and sheet.width > 1), [])
-    except CalamineError as error:
-        raise InputError(f"{file.name} cannot be read as a workbook ({error}).") from None
-    text = io.StringIO()
-    whole = ([int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows)
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(whole)
-    return text.getvalue()

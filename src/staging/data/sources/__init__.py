@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from staging.data.cohort import Records, Request
+from staging.data.sources.annotation import add_annotation
 from staging.data.sources.base import Source
-from staging.data.sources.table import add_annotation, read_table
+from staging.data.sources.table import Layout, read_table
 from staging.data.sources.tidy import tidy
 
 __all__ = ["Source", "read_records"]
@@ -16,7 +17,8 @@ def read_records(source: Source, request: Request, table: Any = None, samples: A
     data = request.data
     if table is None and samples is not None:
         table = source.tables()[0]
-    records = source.read(request) if table is None else read_table(request, table, samples)
+    layout = source if isinstance(source, Layout) else None
+    records = source.read(request) if table is None else read_table(request, table, samples, layout=layout)
     records.origin.tissue = data.tissue or records.origin.tissue
     if records.genes and data.annotation:
         records = replace(records, genes=add_annotation(records.genes, data.annotation, records.origin))

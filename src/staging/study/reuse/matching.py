@@ -7,7 +7,7 @@ import pandas as pd
 
 from staging.core.arrays import Array, column_chunks, column_means, take
 from staging.data.cohort import Features
-from staging.data.cohort.symbols import JOINER
+from staging.data.cohort.symbols import JOINER, positions_of
 from staging.data.preprocess.scale import Scale
 from staging.run.folder import Run
 from staging.run.saved_model import SavedModel
@@ -75,7 +75,7 @@ def best_probes(features: Features, by: str) -> pd.Series:
 
 def match_features(wanted: pd.DataFrame, other: Features) -> Match:
     """Match by name if that finds most features; otherwise by Entrez id or symbol, whichever finds more."""
-    matches = [Match(other.positions(wanted.index), "name")]
+    matches = [Match(positions_of(wanted.index, other.table.index), "name")]
     if other.gene_count and (matches[0].columns[wanted["gene"].to_numpy(bool)] < 0).sum() > 0.5 * wanted["gene"].sum():
         for by in ("entrez", "symbol"):
             columns = _gene_keys(wanted, by).map(best_probes(other, by)).fillna(-1).to_numpy(int)

@@ -1,6 +1,7 @@
 """Scoring new samples with a saved model."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from staging.core.arrays import Array
 from staging.core.errors import InputError, some
 from staging.core.settings import Data, Modality
 from staging.data.cohort import Cohort, Request
+from staging.data.cohort.symbols import positions_of
 from staging.data.sources import Source, read_records
 from staging.data.tasks import unlabelled_cohort
 from staging.explain.attributions import shap_values
@@ -66,7 +68,18 @@ def _new_samples(model: SavedModel, about: dict[str, Any], choice: Data, table: 
     cohort = unlabelled_cohort(
         read_records(Source.build(data), request, table, samples), request, markers, model.categories
     )
+    cohort = _in_trained_versions(cohort, list(dict.fromkeys([*model.features, *model.transform.scale.library_genes])))
     return cohort if data.same_batches else cohort.in_new_batches()
+
+
+def _in_trained_versions(cohort: Cohort, trained: list[str]) -> Cohort:
+    """The cohort with Ensembl ids spelt as the model has them."""
+    table = cohort.features.table
+    found = zip(positions_of(trained, table.index), trained, strict=True)
+    if not (spelling := {table.index[at]: name for at, name in found if at >= 0 and table.index[at] != name}):
+        return cohort
+    cohort.origin.notes.append(f"{len(spelling):,} Ensembl ids were matched without their version.")
+    return cohort.with_features(replace(cohort.features, table=table.rename(index=spelling)))
 
 
 def _contributions(model: SavedModel, x: Array, predicted: Array) -> list[str]:

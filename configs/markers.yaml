@@ -10,9 +10,10 @@ modality:
   # ADNI's entry criteria, and the composites built from them.
   defining: [MMSE*, MMSCORE, CDR*, CDGLOBAL, LDELTOTAL*, LIMMTOTAL*, logical_memory*, mPACC*, ADNI_MEM]
 
-# The plasma sets and the choice of MRI regions are ours: the vendor's kit lists are not published.
+# The multiplex's plasma sets and the choice of MRI regions are ours: the vendor's kit lists are not published.
 groups:
   demographics: {optional: true, markers: [AGE, PTGENDER, PTEDUCAT]}
+  age_sex: {markers: [AGE, PTGENDER]}
   vitals: {optional: true, markers: [BMI, VSBPSYS]}
   apoe4: {markers: [APOE4]}
   mci_stage: {markers: [late_mci]}
@@ -22,6 +23,18 @@ groups:
     markers: [MMSE, MOCA, ADAS11, ADAS13, ADASQ4, RAVLT_immediate, RAVLT_learning, LDELTOTAL, TRABSCOR]
   csf: {optional: true, markers: [ABETA, TAU, PTAU]}
   fdg: {markers: [FDG]}
+  # Amyloid PET in Centiloids, which pool the tracers, and as each tracer's own SUVR.
+  amyloid_pet: {markers: [CENTILOIDS]}
+  amyloid_tracers: {optional: true, markers: [AV45, FBB, NAV]}
+  # Plasma assays differ in scale, so each has a group of its own.
+  lumipulse_ptau217: {markers: [pT217_F]}
+  lumipulse_abeta: {markers: [AB42_AB40_F]}
+  lumipulse_nfl: {markers: [NfL_F]}
+  lumipulse_gfap: {markers: [GFAP_F]}
+  simoa_nfl: {markers: [NfL_Q]}
+  simoa_gfap: {markers: [GFAP_Q]}
+  c2n_ptau217: {markers: [pT217_npT217_C2N]}
+  c2n_abeta: {markers: [AB42_AB40_C2N]}
   hippocampus: {markers: [hippocampus_icv]}
   thickness: {markers: [thickness/*]}
   plasma: {markers: [plasma/*]}

@@ -17,11 +17,12 @@ import staging
 from staging.core import storage
 from staging.core.config import from_options, parse_words
 from staging.data.datamodule import TrainingDataModule
+from staging.data.sources import read_records
 from staging.data.sources.simulated import Simulation, simulated_download
 from staging.data.training import Training
 from staging.models.base import Learner
 from staging.models.fitting import fit_classifiers
-from staging.run.plan import Plan
+from staging.run.plan import Plan, request_of
 
 SMALL = {"data__simulation": {"samples": 300, "probes": 2500, "people": 900}}
 
@@ -123,8 +124,13 @@ def plan_of(**options):
     return Plan.of(from_options(options))
 
 
-def small_download():
-    return simulated_download(Simulation(**SMALL["data__simulation"]), 0)
+def small_download(**changes):
+    return simulated_download(Simulation(**SMALL["data__simulation"] | changes), 0)
+
+
+def adni_records(folder, **options):
+    plan = plan_of(data="adni", data__dir=folder, **options)
+    return read_records(plan.source, request_of(plan.settings, plan.task))
 
 
 def fit(rows, name, **options):

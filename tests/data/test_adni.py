@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import SMALL, cohort_of, plan_of, small_download
+from helpers import SMALL, cohort_of, small_download
+from helpers import adni_records as records
 from staging import InputError
-from staging.data.sources import read_records
-from staging.run.plan import request_of
 
 MERGE = """RID,COLPROT,ORIGPROT,PTID,VISCODE,EXAMDATE,DX_bl,AGE,PTGENDER,APOE4,ABETA,MMSE,RAVLT_forgetting,AV45,DX
 9001,ADNI2,ADNI2,999_S_9001,bl,2012-03-25,SMC,70,Female,0,>1700,29,-1,1.0,CN
@@ -75,11 +74,6 @@ def download(tmp_path):
     return tmp_path
 
 
-def records(folder, **options):
-    plan = plan_of(data="adni", data__dir=folder, **options)
-    return read_records(plan.source, request_of(plan.settings, plan.task))
-
-
 @pytest.mark.parametrize("with_summary", [True, False])
 @pytest.mark.parametrize("form", FORMS)
 def test_each_sample_gets_the_diagnosis_at_its_own_draw(download, form, with_summary):
@@ -89,7 +83,7 @@ def test_each_sample_gets_the_diagnosis_at_its_own_draw(download, form, with_sum
     found = records(download)
     assert found.sheet["label"].dropna().to_dict() == {"999_S_9001": "CN", "999_S_9002": "AD", "999_S_9003": "MCI"}
     assert "nearest visit" in found.sheet.loc["999_S_9003", "label_source"]
-    assert found.excluded == {"999_S_9005": "not in ADNIMERGE"}
+    assert found.excluded == {"999_S_9005": "not in DXSUM or ADNIMERGE"}
     assert found.sheet.loc["999_S_9002", "AGE"] == pytest.approx(78, abs=0.05)
     assert found.genes.values.shape == (5, 3)
     assert found.genes.values[1, 1] == np.float32(9.22)
@@ -155,7 +149,7 @@ def test_tau_is_normalised_and_tracers_are_not_pooled(download):
 
 
 def test_a_missing_table_is_named_with_the_groups_that_need_it(download):
-    with pytest.raises(InputError, match=r"no UWNPSYCHSUM table.*groups cognition"):
+    with pytest.raises(InputError, match=r"no UWNPSYCHSUM table.*group cognition"):
         records(download, modality="clinical", compare__groups=["cognition", "apoe4"])
 
 
@@ -164,17 +158,43 @@ def simulated():
     return small_download()
 
 
-@pytest.mark.parametrize("with_summary", [True, False])
-def test_the_simulated_download_reads_back_to_its_truth(simulated, with_summary, tmp_path):
-    shutil.copytree(
-        simulated, folder := tmp_path / "ADNI", ignore=None if with_summary else shutil.ignore_patterns("DXSUM*")
-    )
+@pytest.mark.parametrize(("layout", "without"), [("tables", ""), ("tables", "REGISTRY*"), ("adnimerge", "DXSUM*")])
+def test_the_simulated_download_reads_back_to_its_truth(layout, without, tmp_path):
+    shutil.copytree(small_download(layout=layout), folder := tmp_path / "ADNI", ignore=shutil.ignore_patterns(without))
     cohort = cohort_of(data="adni", data__dir=folder)
     assert (
         cohort.samples["label"].to_dict()
-        == pd.read_csv(simulated / "truth_samples.csv", index_col=0)["label"].to_dict()
+        == pd.read_csv(folder / "truth_samples.csv", index_col=0)["label"].to_dict()
     )
     assert np.bincount(cohort.y).tolist() == [99, 154, 47]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"modality": "clinical", "task": "conversion"},
+        {"modality": "fusion"},
+        {"experiment": "kim"},
+        {"experiment": "ptau217"},
+    ],
+    ids=str,
+)
+def test_the_three_layouts_give_one_cohort(options):
+    folders = [small_download(layout=layout) for layout in ("tables", "archive", "adnimerge")]
+    assert [any(folder.glob("ADNIMERGE_*")) for folder in folders] == [False, False, True]
+    assert [any(folder.glob("DXSUM*")) for folder in folders] == [True, False, True]
+    first, *others = (cohort_of(data="adni", data__dir=folder, **options) for folder in folders)
+    for other in others:
+        pd.testing.assert_frame_equal(other.samples[list(first.samples)], first.samples)
+        np.testing.assert_array_equal(other.features.values, first.features.values)
+        assert (other.features.markers, other.features.levels) == (first.features.markers, first.features.levels)
+        assert other.excluded == first.excluded
+
+
+def test_a_download_cached_by_other_code_is_not_reused(simulated, monkeypatch):
+    monkeypatch.setattr("staging.data.sources.simulated.download.text_digest", lambda paths: "other code")
+    monkeypatch.setattr("staging.data.sources.simulated.download.write_download", lambda path, *_: path.mkdir())
+    assert small_download() != simulated
 
 
 def test_default_markers_hold_no_identifier_or_diagnosis():
@@ -185,7 +205,16 @@ def test_default_markers_hold_no_identifier_or_diagnosis():
 
 @pytest.mark.parametrize("atrophy", [False, True])
 def test_nothing_after_the_start_of_prediction_changes_a_feature(simulated, atrophy, tmp_path):
-    groups = ["demographics", "vitals", "cognition", "neuropsychology", "plasma", "mri", *["atrophy"] * atrophy]
+    groups = [
+        "demographics",
+        "vitals",
+        "cognition",
+        "neuropsychology",
+        "plasma",
+        "mri",
+        "simoa_nfl",
+        *["atrophy"] * atrophy,
+    ]
     options = {"modality": "clinical", "task": "conversion", "modality__groups": groups}
     before = records(simulated, **options)
     start = pd.Timestamp("2000-01-01") + pd.to_timedelta(before.sheet["start"] * 365.25 + 1, unit="D")
@@ -197,11 +226,11 @@ def test_nothing_after_the_start_of_prediction_changes_a_feature(simulated, atro
         later = (
             pd.to_datetime(date.iloc[:, 0]) > table["RID"].astype(int).map(start)
             if date.size
-            else table["Visit_Code"] != "bl"
+            else ~table.filter(["Visit_Code", "VISCODE2"]).isin(["bl"]).all(axis=1)
         )
-        measures = table.filter(regex=r"^(ST\d|VS[WHB]|ADNI_|MMSE$|ADAS1\d$|RAVLT|Hippocampus$)|\(").columns
+        measures = table.filter(regex=r"^(ST\d|VS[WHB]|ADNI_|MMSCORE|MOCA|TOT|AV[TD]|LDEL|ADASQ4|NfL)|\(").columns
         table.loc[later, measures] = "2"
-        table.loc[later, table.columns.intersection(["DX", "DIAGNOSIS"])] = "Dementia"
+        table.loc[later, table.columns.intersection(["DIAGNOSIS"])] = "Dementia"
         table.to_csv(path, index=False)
     after = records(folder, **options)
     pd.testing.assert_frame_equal(after.sheet[list(after.markers)], before.sheet[list(before.markers)])

@@ -4,8 +4,10 @@ import pytest
 from statsmodels.duration.survfunc import SurvfuncRight
 
 from helpers import cohort_of, plan_of
+from staging import InputError
 from staging.data.cohort import Origin, Records
 from staging.data.preprocess.censoring import censoring_weights
+from staging.data.tasks.amyloid import CLASSES
 from staging.data.tasks.follow_up import label_at
 
 # Each person's visits, and their outcome at a horizon of three years.
@@ -117,6 +119,52 @@ def test_tau_thresholds(row, verdict, stage):
     verdicts, found = outcome(sheet, task="tau")
     assert (verdicts[0], found.source[0]) == (verdict, f"Braak stage {stage}")
     assert {"BRAAK12_SUVR", "BRAAK34_SUVR", "BRAAK56_SUVR"} <= set(found.outcome_columns)
+
+
+@pytest.mark.parametrize(
+    ("scan", "verdict"),
+    [
+        ({"AV45": np.float32(1.11), "CENTILOIDS": 19}, "positive"),
+        ({"AV45": 1.109, "AMYLOID_STATUS": 1}, "negative"),
+        ({"AV45": np.nan, "FBB": 1.08}, "positive"),
+        ({"florbetaben": 1.079}, "negative"),
+        ({"NAV": 1.3, "amyloid status": "Negative", "CENTILOIDS": 22}, "negative"),
+        ({"Centiloid": 20}, "positive"),
+        ({"CENTILOIDS": -4}, "negative"),
+        ({"AV45": np.nan}, "no usable amyloid scan"),
+    ],
+)
+def test_amyloid_thresholds(scan, verdict):
+    assert outcome(pd.DataFrame([scan]), task="amyloid")[0][0] == verdict
+
+
+@pytest.fixture
+def scanned():
+    rng = np.random.default_rng(0)
+    uptake, noise = rng.uniform(0.9, 1.4, 60), rng.normal(size=(5, 60))
+    scans = {"AV45": uptake, "PiB.DVR": noise[0], "precuneus_SUVR": noise[1], "burden": np.exp(9 * uptake)}
+    others = {"ptau217": uptake + noise[2] / 8, "amyloid_beta_42": noise[3], "tau_suvr": noise[4]}
+    return pd.DataFrame(scans | others).round(4)
+
+
+@pytest.mark.parametrize("asked", [{}, {"modality__markers": ["*"]}, {"data__keep": ["AV45", "burden"]}])
+def test_amyloid_pet_is_no_feature_under_any_name(scanned, asked):
+    cohort = cohort_of(scanned, modality="clinical", task="amyloid", **asked)
+    assert (cohort.features.markers, cohort.classes) == (["amyloid_beta_42", "ptau217", "tau_suvr"], CLASSES)
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["modality__markers", "modality__groups", "compare__groups", "data__covariates", "preprocess__remove"],
+)
+def test_asking_for_amyloid_pet_by_name_is_refused(scanned, option):
+    with pytest.raises(InputError, match=r"burden.* tells the outcome"):
+        cohort_of(scanned, modality="clinical", task="amyloid", **{option: ["burden"]})
+
+
+def test_centiloids_are_not_taken_for_an_suvr(scanned):
+    with pytest.raises(InputError, match="no SUVR"):
+        cohort_of(scanned.assign(AV45=188 * scanned["AV45"] - 189), modality="clinical", task="amyloid")
 
 
 @pytest.mark.parametrize("decimals", [0, 6])

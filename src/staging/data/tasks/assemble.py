@@ -30,6 +30,8 @@ def labelled_cohort(records: Records, request: Request, task: Task) -> Cohort:
     roles = Roles.of(records.sheet, request)
     samples = roles.describe(records.sheet, request.data, records.origin.notes)
     target = task.label(replace(records, subjects=samples["subject_id"]), request.data)
+    if not task.reads_classes and not task.follows_visits:
+        _refuse_adjusting_for_outcome(roles, target)
     outcome, unlabelled = _outcome_table(target, records.sheet.index)
     groups = marker_groups(records, roles, target.outcome_columns, request) if request.modality.clinical else {}
     # Groups are compared on identical people, so everyone needs some value in each.
@@ -46,7 +48,7 @@ def labelled_cohort(records: Records, request: Request, task: Task) -> Cohort:
         records.origin.notes.append(f"Selection predicts {score}, which is therefore no feature.")
     names = sorted({name for found in groups.values() for name in found} - {score})
     markers = typed_markers(records.sheet.loc[samples.index], names, request)
-    features = gather_features(records, markers, request)
+    features = gather_features(records, markers, request, target.outcome_columns)
     if features.levels:
         records.origin.notes.append(f"Read as categories: {some(features.levels, 20)}.")
     order = _canonical_order(samples, features, records.ids_given, "subject_id" in roles.columns)
@@ -81,6 +83,13 @@ def unlabelled_cohort(records: Records, request: Request, wanted: Collection[str
     markers = {name: (categories if name in text else numbers)(cells, missing) for name, cells in found.items()}
     features = gather_features(records, pd.DataFrame(markers, samples.index), request)
     return Cohort(features, samples, records.origin, excluded=records.excluded, technical=roles.technical)
+
+
+def _refuse_adjusting_for_outcome(roles: Roles, target: Target) -> None:
+    """What is regressed out, or corrected as a batch, reaches the features of held-out people too."""
+    adjusted = {roles.columns[role] for role in (*roles.technical, *roles.covariates.values())}
+    if told := sorted(adjusted & set(target.outcome_columns)):
+        raise InputError(f"{some(told)} tells the outcome, and cannot be a covariate, a batch or regressed out.")
 
 
 def _outcome_table(target: Target, ids: pd.Index) -> tuple[pd.DataFrame, dict[str, str]]:

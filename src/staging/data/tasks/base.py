@@ -73,7 +73,7 @@ class Task(Component):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        """What a source must read for it beyond the diagnosis."""
+        """What a source must read for it beyond the diagnosis: markers by name, `tau PET` or `amyloid PET`."""
         return ()
 
     @property

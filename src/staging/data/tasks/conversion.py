@@ -26,7 +26,7 @@ class Conversion(FollowUpTask):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return ("amyloid PET",) * self.at_risk
+        return ("AV45", "MMSE") * self.at_risk
 
     @property
     def further_horizons(self) -> tuple[float, ...]:

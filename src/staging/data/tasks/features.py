@@ -57,8 +57,8 @@ def typed_markers(sheet: pd.DataFrame, names: list[str], request: Request) -> pd
     return pd.DataFrame(read, sheet.index)
 
 
-def gather_features(records: Records, markers: pd.DataFrame, request: Request) -> Features:
-    """Genes in order of name, then markers, for the rows of `markers`."""
+def gather_features(records: Records, markers: pd.DataFrame, request: Request, barred: Sequence[str] = ()) -> Features:
+    """Genes in order of name, then markers, for the rows of `markers`. No gene is among the `barred`."""
     clinical, genes = Features.from_columns(markers), records.genes
     probes = genes.columns.index if genes else pd.Index([])
     dropped = [match for pattern in request.data.exclude for match in matching(probes, pattern)]
@@ -68,7 +68,7 @@ def gather_features(records: Records, markers: pd.DataFrame, request: Request) -
     if genes is None:
         return clinical
     columns = np.argsort(probes.to_numpy(str), kind="stable")
-    columns = columns[~probes[columns].isin([*dropped, *clinical.names, ""])]
+    columns = columns[~probes[columns].isin([*dropped, *barred, *clinical.names, ""])]
     if not len(columns):
         raise InputError(f"{records.origin.name} has no genes left: each has no name, or is in data.exclude.")
     rows = genes.rows.index.get_indexer(markers.index)

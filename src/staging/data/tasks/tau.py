@@ -12,9 +12,10 @@ from staging.data.cohort.roles import label_column
 from staging.data.cohort.stages import stage_of
 from staging.data.files.cells import numbers, text_cells
 from staging.data.files.names import find, require
+from staging.data.tasks.amyloid import POSITIVE_SUVR
 from staging.data.tasks.base import Target, Task, first_reason
 
-AMYLOID_POSITIVE_SUVR = 1.11
+AMYLOID_POSITIVE_SUVR = POSITIVE_SUVR["AV45"]
 # Tried in this order; the first region over its threshold gives the stage.
 BRAAK_THRESHOLDS = {"V/VI": ("BRAAK56_SUVR", 1.267), "III/IV": ("BRAAK34_SUVR", 1.207), "I/II": ("BRAAK12_SUVR", 1.142)}
 _TAU_PET = ("*BRAAK*", "*AV1451*", "*flortaucipir*", "META_TEMPORAL*", "*tau*suvr*", "CTX*SUVR")

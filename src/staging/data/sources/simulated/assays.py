@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from staging.data.sources.adni.freesurfer import ICV, LOBES, RIGHT
-from staging.data.sources.adni.pet import BRAAK_REGIONS
-from staging.data.sources.simulated.clinical import florbetapir, intracranial_volume, keys
+from staging.data.sources.adni.freesurfer import ICV, LOBES, REGIONAL_QC, RIGHT
+from staging.data.sources.adni.pet import BRAAK_REGIONS, CENTILOID_LINES
+from staging.data.sources.simulated.clinical import intracranial_volume, keys
 from staging.data.sources.simulated.people import personal
 
 # Each analyte's loading on the person's inflammation, which speeds decline.
@@ -40,6 +40,7 @@ _SUBCORTICAL = {
     53: (4700, -0.02),
     61: (6300, -0.02),
 }
+_CORTICAL = {24: 1900, 26: 9000, 40: 10200}  # the regions whose volumes ADNIMERGE has
 _THINNING = {"temporal": 0.05, "parietal": 0.035, "frontal": 0.02, "occipital": 0.015, "cingulate": 0.02}
 
 
@@ -66,8 +67,38 @@ def plasma(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def freesurfer(visits: pd.DataFrame, rng: np.random.Generator) -> dict[str, pd.DataFrame]:
-    """One table for each FreeSurfer version, with failed scans and repeated rows."""
+def plasma_assays(visits: pd.DataFrame, rng: np.random.Generator) -> dict[str, pd.DataFrame]:
+    """p-tau217, amyloid beta, NfL and GFAP on two laboratories' scales, with -5 for no result."""
+    rows = visits[(visits["M"] % 24 == 0) & (visits["RID"] % 7 > 0)]
+    plaques = 0.5 + 0.5 * np.tanh(1.5 * (rows["amyloid"] - 0.2))
+    ageing = (rows["AGE"] + rows["years"] - 73) / 7
+
+    def level(low: float, high: float, spread: float, other: pd.Series | float = 0.0) -> pd.Series:
+        return (low * np.exp(np.log(high / low) * plaques + other + spread * personal(rows, rng))).round(4)
+
+    ptau, ratio, abeta40 = level(0.08, 0.34, 0.5, 0.15 * rows["tau"]), level(0.097, 0.08, 0.12), level(300, 300, 0.18)
+    simoa = rng.random(len(rows)) > 0.29
+    penn = keys(rows).assign(
+        pT217_F=ptau,
+        AB42_F=(ratio * abeta40).round(2),
+        AB40_F=abeta40.round(2),
+        AB42_AB40_F=ratio,
+        pT217_AB42_F=(ptau / (ratio * abeta40)).round(6),
+        NfL_Q=level(17, 19, 0.35, 0.2 * ageing + 0.12 * rows["severity"]).where(simoa, -5),
+        GFAP_Q=level(125, 205, 0.38, 0.15 * ageing).where(simoa, -5),
+    )
+    penn = penn.assign(
+        NfL_F=(1.3 * penn["NfL_Q"] * level(1, 1, 0.1)).round(2).where(simoa, -5),
+        GFAP_F=(0.4 * penn["GFAP_Q"] * level(1, 1, 0.1)).round(2).where(simoa, -5),
+    )
+    c2n = keys(rows).assign(
+        pT217_npT217_C2N=level(1.7, 8, 0.45, 0.15 * rows["tau"]), AB42_AB40_C2N=level(0.102, 0.088, 0.09)
+    )
+    return {"UPENN_PLASMA_FUJIREBIO_QUANTERIX": penn, "C2N_PRECIVITYAD2_PLASMA": c2n[c2n["PHASE"] == "ADNI3"]}
+
+
+def freesurfer(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """The scans of every phase, with failed scans, failed regions and repeated rows."""
     scans = visits[visits["M"].isin((0, 6, 12)) & (rng.random(len(visits)) < 0.95)]
     first = scans["M"] == 0
     scans = scans.assign(
@@ -86,8 +117,10 @@ def freesurfer(visits: pd.DataFrame, rng: np.random.Generator) -> dict[str, pd.D
         for lobe, numbers in LOBES.items():
             thinning = _THINNING[lobe] * (loss + (0.8 * rows["tau"] if lobe in ("parietal", "temporal") else 0))
             for number in numbers:
-                thickness = rng.uniform(2, 3.2) * np.exp(-thinning + 0.06 * personal(rows, rng, 0.97))
-                area = rng.uniform(400, 5000) * (head / 1.53e6) ** 0.67 * np.exp(0.09 * personal(rows, rng, 0.995))
+                usual = rng.uniform(2, 3.2)
+                thickness = usual * np.exp(-thinning + 0.06 * personal(rows, rng, 0.97))
+                usual_area = _CORTICAL[number] / usual if number in _CORTICAL else rng.uniform(400, 5000)
+                area = usual_area * (head / 1.53e6) ** 0.67 * np.exp(0.09 * personal(rows, rng, 0.995))
                 measures[f"ST{number + side}TA"] = thickness.round(3)
                 measures[f"ST{number + side}SA"] = area.round()
                 measures[f"ST{number + side}CV"] = (thickness * area).round()
@@ -99,21 +132,29 @@ def freesurfer(visits: pd.DataFrame, rng: np.random.Generator) -> dict[str, pd.D
             ["Pass", "Partial", "", "Hippocampus Only", "Fail"], len(rows), p=[0.8, 0.1, 0.07, 0.01, 0.02]
         ),
     )
-    table = pd.concat([table, pd.DataFrame(measures)], axis=1)
-    return {
-        "UCSFFSX_11_02_15": table[table["PHASE"] == "ADNI1"].drop(columns=["PHASE", "PTID", "VISCODE2"]),
-        "UCSFFSX51_11_08_19": table[table["PHASE"].isin(("ADNIGO", "ADNI2"))].drop(columns="PTID"),
-        "UCSFFSX6": table[table["PHASE"] == "ADNI3"],
+    ratings = [name for name in REGIONAL_QC if "HIPQC" not in name]
+    failed = rng.choice(ratings, len(rows))
+    regional = {
+        name: np.where((table["OVERALLQC"] == "Partial") & (failed == name), "Fail", "Pass") for name in ratings
     }
+    return pd.concat([table.assign(**regional), pd.DataFrame(measures)], axis=1)
 
 
 def amyloid_pet(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """Amyloid scans with two tracers."""
-    uptake = florbetapir(visits)
-    other = uptake.isna() & (visits["COLPROT"] == "ADNI3") & (visits["M"] % 24 == 0)
-    uptake = uptake.mask(other, (1.0 + 0.3 * visits["amyloid"].clip(0)).round(4))
-    table = keys(visits, "SCANDATE").assign(TRACER=np.where(other, "FBB", "FBP"), SUMMARY_SUVR=uptake)[uptake.notna()]
-    return table.assign(qc_flag=rng.choice([2, 1, -1], len(table), p=[0.9, 0.07, 0.03]))
+    first_tracer = visits["RID"] % 10 > 0
+    scanned = (visits["M"] % 24 == 0) & (visits["COLPROT"] != "ADNI1") & (first_tracer | (visits["COLPROT"] == "ADNI3"))
+    rows, florbetapir = visits[scanned], first_tracer[scanned]
+    uptake = 1.02 + 0.26 * np.logaddexp(0, 3 * (rows["amyloid"] + 0.02 * rows["years"])) / 3
+    uptake = uptake.where(florbetapir, 1.0 + 0.3 * rows["amyloid"].clip(0)).round(4)
+    slope, intercept = np.where(florbetapir.to_numpy()[:, None], CENTILOID_LINES["AV45"], CENTILOID_LINES["FBB"]).T
+    return keys(rows, "SCANDATE").assign(
+        TRACER=np.where(florbetapir, "FBP", "FBB"),
+        SUMMARY_SUVR=uptake,
+        CENTILOIDS=(slope * uptake + intercept).round(),
+        AMYLOID_STATUS=(uptake >= np.where(florbetapir, 1.11, 1.08)).astype(int),
+        qc_flag=rng.choice([2, 1, -1], len(rows), p=[0.9, 0.07, 0.03]),
+    )
 
 
 def tau_pet(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Invented ADNIMERGE, DXSUM, composite scores and vitals."""
+"""Invented markers of each visit, composite scores and vitals."""
 
 import numpy as np
 import pandas as pd
@@ -21,17 +21,11 @@ _MARKERS = {
     "TRABSCOR": ((82, 116, 195), (38, 60, 82), (20, 300), 0, (0.02, 0.06)),
     "FAQ": ((0.2, 3.2, 13), (1, 3.8, 6.5), (0, 30), 0, (0.01, 0.04)),
     "MOCA": ((26, 23, 17), (2.5, 3.1, 4.4), (0, 30), 0, (0.35, 0.4)),
-    "Ventricles": ((33000, 40000, 50000), (15000, 18000, 20000), (6000, 150000), 0, (0.15, 0.5)),
-    "Hippocampus": ((7450, 6800, 5770), (880, 1050, 980), (2500, 11000), 0, (0.15, 0.5)),
-    "WholeBrain": ((1.04e6, 1.03e6, 0.97e6), (1e5, 1e5, 1e5), (6e5, 1.5e6), 0, (0.15, 0.5)),
-    "Entorhinal": ((3850, 3500, 2820), (630, 720, 680), (1000, 6500), 0, (0.15, 0.5)),
-    "Fusiform": ((18000, 17600, 15600), (2400, 2600, 2600), (8000, 30000), 0, (0.15, 0.5)),
-    "MidTemp": ((20500, 19700, 17300), (2700, 2900, 3000), (9000, 32000), 0, (0.15, 0.5)),
     "mPACCdigit": ((0.1, -6.0, -13.0), (2.4, 3.2, 3.0), (-35, 8), 3, (0, 0.03)),
     "mPACCtrailsB": ((0.0, -5.3, -13.5), (2.5, 3.3, 3.2), (-35, 8), 3, (0, 0.03)),
 }
-_IMAGING = ("FDG", "Ventricles", "Hippocampus", "WholeBrain", "Entorhinal", "Fusiform", "MidTemp")
-_PERSON = ["AGE", "PTGENDER", "PTEDUCAT", "PTETHCAT", "PTRACCAT", "PTMARRY", "APOE4"]
+CSF_LIMITS = {"ABETA": (200, 1700), "TAU": (80, 1300), "PTAU": (8, 120)}
+TRIALS = [f"AVTOT{trial}" for trial in range(1, 6)]
 
 
 def keys(visits: pd.DataFrame, date: str = "EXAMDATE") -> pd.DataFrame:
@@ -40,34 +34,32 @@ def keys(visits: pd.DataFrame, date: str = "EXAMDATE") -> pd.DataFrame:
     return columns.rename(columns={"COLPROT": "PHASE", "date": date})
 
 
-def florbetapir(visits: pd.DataFrame) -> pd.Series:
-    """Amyloid SUVR at the visits that have a scan."""
-    scanned = (visits["COLPROT"] != "ADNI1") & (visits["M"] % 24 == 0) & (visits["RID"] % 10 > 0)
-    uptake = 1.02 + 0.26 * np.logaddexp(0, 3 * (visits["amyloid"] + 0.02 * visits["years"])) / 3
-    return uptake.where(scanned).round(4)
+def at_screening(visits: pd.DataFrame) -> pd.DataFrame:
+    """The visits with each baseline turned into its screening visit."""
+    first = visits["M"] == 0
+    return visits.assign(
+        VISCODE=visits["VISCODE"].mask(first, np.where(visits["COLPROT"] == "ADNI2", "v01", "sc")),
+        VISCODE2=visits["VISCODE2"].mask(first, "sc"),
+        date=visits["date"] - pd.to_timedelta(25 * first, unit="D"),
+    )
 
 
-def adnimerge(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """The merged table, unsorted, with its blanks and its censored CSF values."""
+def measure(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """The group at entry, CSF, FDG and test scores of each visit, under ADNIMERGE's names, with their blanks."""
     later = (visits["M"] > 0).to_numpy()
-    table = visits[["RID", "COLPROT", "ORIGPROT", "PTID", "SITE", "VISCODE2", "date"]]
-    table = table.rename(columns={"VISCODE2": "VISCODE", "date": "EXAMDATE"})
+    table = pd.DataFrame(index=visits.index)
     early = (visits["baseline_severity"] + 0.3 * personal(visits, rng, 1) < 1) & (visits["ORIGPROT"] != "ADNI1")
     table["DX_bl"] = np.choose(
         visits["baseline_stage"], [np.where(visits["RID"] % 4 == 0, "SMC", "CN"), np.where(early, "EMCI", "LMCI"), "AD"]
     )
-    table[_PERSON] = visits[_PERSON]
-    table["AV45"] = florbetapir(visits)
     tapped = rng.random(len(visits)) < np.where(later, 0.08, 0.5)
     tau = np.exp(5.65 + 0.33 * visits["tau"] + 0.22 * personal(visits, rng))
-    table["ABETA"] = _censored(np.exp(6.9 - 0.4 * visits["amyloid"] + 0.25 * personal(visits, rng)), 200, 1700).where(
-        tapped
-    )
-    table["TAU"] = _censored(tau, 80, 1300).where(tapped)
-    table["PTAU"] = _censored(0.095 * tau * np.exp(0.1 * personal(visits, rng)), 8, 120).where(tapped)
+    abeta = np.exp(6.9 - 0.4 * visits["amyloid"] + 0.25 * personal(visits, rng))
+    for name, level in zip(CSF_LIMITS, (abeta, tau, 0.095 * tau * np.exp(0.1 * personal(visits, rng))), strict=True):
+        table[name] = level.round(1).where(tapped)
     cognition, anatomy = _shared(visits, rng), _shared(visits, rng)
     for name, (means, spreads, limits, decimals, missing) in _MARKERS.items():
-        imaging = name in _IMAGING
+        imaging = name == "FDG"
         worse = np.sign(means[2] - means[0]) * (anatomy if imaging else cognition)
         noise = 0.65 * worse + 0.76 * personal(visits, rng, 0.95 if imaging else 0.6)
         value = _along(visits, means) + np.interp(visits["severity"], (0, 1, 2), spreads) * noise
@@ -75,25 +67,13 @@ def adnimerge(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
             (visits["M"] == 3) & (not imaging)
         )
         table[name] = pd.Series(value.clip(*limits).round(decimals)).mask(absent)
-    table["CDRSB"] = (table["CDRSB"] * 2).round() / 2
-    table["ICV"] = intracranial_volume(visits).where(table["Hippocampus"].notna())
-    table["DX"] = np.array(["CN", "MCI", "Dementia", ""])[visits["stage"]]
-    for name in ("EXAMDATE", "CDRSB", "ADAS13", "MMSE", "Hippocampus"):
-        table[f"{name}_bl"] = table[name].where(~later).groupby(visits["RID"]).transform("first")
-    table = table.assign(Years_bl=visits["years"].round(4), Month_bl=(12 * visits["years"]).round(3), M=visits["M"])
-    return table.sample(frac=1, random_state=rng)
+    return _with_word_lists(table.assign(CDRSB=(table["CDRSB"] * 2).round() / 2))
 
 
 def intracranial_volume(visits: pd.DataFrame) -> pd.Series:
     """The same for a person in every table."""
     size = np.sin(visits["RID"] * 12.9898) + np.sin(visits["RID"] * 78.233)
     return (1.44e6 + 1.7e5 * (visits["PTGENDER"] == "Male") + 1.1e5 * size).round(-2)
-
-
-def dxsum(visits: pd.DataFrame) -> pd.DataFrame:
-    """The diagnosis table, which has no row for an MRI-only visit."""
-    assessed = visits[visits["stage"] >= 0]
-    return keys(assessed).assign(DIAGNOSIS=assessed["stage"] + 1)
 
 
 def composites(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
@@ -107,10 +87,7 @@ def composites(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 
 def vitals(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """Vitals, with units that differ by row, and height at screening alone."""
-    screening = visits[visits["M"] == 0]
-    code = np.where(screening["COLPROT"] == "ADNI2", "v01", "sc")
-    screening = screening.assign(VISCODE=code, VISCODE2="sc", date=screening["date"] - pd.Timedelta(days=25))
-    rows = pd.concat([screening, visits[visits["stage"] >= 0]], ignore_index=True)
+    rows = pd.concat([at_screening(visits[visits["M"] == 0]), visits[visits["stage"] >= 0]], ignore_index=True)
     metres = 1.62 + 0.13 * (rows["PTGENDER"] == "Male") + 0.07 * personal(rows, rng, 1)
     kilograms = (27.3 - 0.6 * rows["severity"] + 4 * personal(rows, rng, 0.97)).clip(16) * metres**2
     metric, measured = rng.random(len(rows)) < 0.2, rows["VISCODE2"] == "sc"
@@ -133,5 +110,15 @@ def _along(visits: pd.DataFrame, means: tuple[float, float, float]) -> Array:
     return np.interp(visits["severity"], (0, 1, 2, 4), (*means, 3 * means[2] - 2 * means[1]))
 
 
-def _censored(values: pd.Series, low: int, high: int) -> pd.Series:
-    return values.round(1).astype(str).mask(values < low, f"<{low}").mask(values > high, f">{high}")
+def _with_word_lists(table: pd.DataFrame) -> pd.DataFrame:
+    """Add the words recalled in each RAVLT trial, and make the summary scores those that they give."""
+    for step, name in enumerate(TRIALS, start=-2):
+        table[name] = (table["RAVLT_immediate"] / 5 + table["RAVLT_learning"] * step / 4).round().clip(0, 15)
+    first, last = table[TRIALS[0]], table[TRIALS[-1]]
+    delayed = (last - table["RAVLT_forgetting"]).clip(0, 15)
+    return table.assign(
+        AVDEL30MIN=delayed,
+        RAVLT_immediate=table[TRIALS].sum(axis=1, skipna=False),
+        RAVLT_learning=last - first,
+        RAVLT_forgetting=last - delayed,
+    )

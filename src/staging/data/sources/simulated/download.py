@@ -18,22 +18,21 @@ from staging.data.cohort import Records, Request
 from staging.data.files.file import check_cells
 from staging.data.sources.adni import Adni
 from staging.data.sources.base import Source
-from staging.data.sources.simulated import assays, clinical
+from staging.data.sources.simulated import assays, layouts
 from staging.data.sources.simulated.expression import Expression, simulate_expression
 from staging.data.sources.simulated.people import choose_draws, simulate_people, simulate_visits
 
 log = logging.getLogger(__name__)
 
-_DOWNLOAD_DAY = "01Jan2026"
-
 
 class Simulation(Section):
-    """The size and content of the simulated download."""
+    """The size, content and layout of the simulated download."""
 
     samples: int = Field(default=744, ge=40, le=20_000)
     probes: int = Field(default=49_386, ge=200, le=1_000_000)
     people: int = Field(default=2400, ge=100, le=50_000)
     signal: Literal["genes", "none", "plate"] = "genes"
+    layout: Literal["tables", "archive", "adnimerge"] = "tables"
 
 
 class Simulated(Source):
@@ -54,7 +53,7 @@ class Simulated(Source):
 
 
 def simulated_download(size: Simulation, seed: int) -> Path:
-    """The cached folder of one simulation."""
+    """The cached folder of one simulation. Its name changes with any option, and with the code that writes it."""
     check_cells("The simulation", size.samples, size.probes)
     code = text_digest(Path(__file__).parent.glob("*.py"))
     folder = cache_folder() / "simulated" / f"seed{seed}-{digest(size.model_dump(), code)}"
@@ -83,19 +82,9 @@ def write_download(folder: Path, size: Simulation, seed: int) -> None:
     """Write every table, and the truth beside them."""
     visits, draws, expression = simulate(size, seed)
     write_text(folder / "SIMULATED.txt", "Simulated data in ADNI's file formats. No person, gene or value is real.\n")
-    rng = generator(seed, "tables")
-    tables = {
-        "ADNIMERGE": clinical.adnimerge(visits, rng),
-        "DXSUM": clinical.dxsum(visits),
-        "UWNPSYCHSUM": clinical.composites(visits, rng),
-        "VITALS": clinical.vitals(visits, rng),
-        "UCBERKELEY_AMY_6MM": assays.amyloid_pet(visits, rng),
-        "UCBERKELEY_TAU_6MM": assays.tau_pet(visits, rng),
-        **assays.freesurfer(visits, rng),
-    }
-    for name, table in tables.items():
-        table.to_csv(folder / f"{name}_{_DOWNLOAD_DAY}.csv", index=False)
-    assays.plasma(visits, rng).to_csv(folder / "adni_plasma_qc_multiplex_11Nov2010.csv.zip", index=False)
+    layouts.write_tables(folder, visits, size.layout, generator(seed, "tables"))
+    multiplex = assays.plasma(visits, generator(seed, "multiplex"))
+    multiplex.to_csv(folder / "adni_plasma_qc_multiplex_11Nov2010.csv.zip", index=False)
     _write_profile(folder / "ADNI_Gene_Expression_Profile.csv", draws, expression)
     truth = expression.probes.rename(columns={"ProbeSet": "feature", "Symbol": "symbol"})
     truth[["feature", "symbol", "role", "shift"]].to_csv(folder / "truth_probes.csv", index=False)

@@ -1,0 +1,1 @@
+_target_: staging.data.tasks.amyloid.Amyloid

@@ -163,8 +163,7 @@ def test_the_simulated_download_reads_back_to_its_truth(layout, without, tmp_pat
     shutil.copytree(small_download(layout=layout), folder := tmp_path / "ADNI", ignore=shutil.ignore_patterns(without))
     cohort = cohort_of(data="adni", data__dir=folder)
     assert (
-        cohort.samples["label"].to_dict()
-        == pd.read_csv(folder / "truth_samples.csv", index_col=0)["label"].to_dict()
+        cohort.samples["label"].to_dict() == pd.read_csv(folder / "truth_samples.csv", index_col=0)["label"].to_dict()
     )
     assert np.bincount(cohort.y).tolist() == [99, 154, 47]
 
@@ -174,7 +173,7 @@ def test_the_simulated_download_reads_back_to_its_truth(layout, without, tmp_pat
     [
         {"modality": "clinical", "task": "conversion"},
         {"modality": "fusion"},
-        {"experiment": "kim"},
+        {"modality": "clinical", "task": "tau", "modality__groups": ["mci_stage", "neuropsychology"]},
         {"experiment": "ptau217"},
     ],
     ids=str,

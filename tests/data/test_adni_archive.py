@@ -105,6 +105,7 @@ def test_a_table_that_r_itself_saved(tmp_path):
         (entry("ADNIMERGE2/data/MMSE.rda", type=tarfile.SYMTYPE, linkname="DXSUM.rda"), "is a link"),
         (entry("ADNIMERGE2/data/MMSE.rda", type=tarfile.LNKTYPE, linkname="DXSUM.rda"), "is a link"),
         (entry("ADNIMERGE2/pipe", type=tarfile.FIFOTYPE), "special file"),
+        (entry("a" * 300), "too long a name"),
         (entry("ADNIMERGE2/unused", size=2**40), "limit of 1 GiB"),
         (entry("ADNIMERGE2/unused", size=2**29), "200 times its size"),
     ],
@@ -121,10 +122,9 @@ def test_headers_count_towards_the_limits(tmp_path, tables, monkeypatch):
     monkeypatch.setattr(archive, "MAX_ENTRIES", 10)
     with pytest.raises(InputError, match="more entries"):
         labels(pack(tmp_path, tables, *[entry("empty")] * 10))
-    monkeypatch.setattr(archive, "MAX_ARCHIVE_BYTES", 2**16)
     header = entry("name", type=tarfile.GNUTYPE_LONGNAME, size=2**30).tobuf()
     (tmp_path / "ADNIMERGE2.tar.gz").write_bytes(gzip.compress(header + bytes(2**17)))
-    with pytest.raises(InputError, match="unpacks to more than the limit"):
+    with pytest.raises(InputError, match="header over the limit"):
         labels(tmp_path)
 
 

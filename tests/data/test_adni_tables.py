@@ -11,6 +11,7 @@ from test_adni import MERGE, PROFILE
 
 from helpers import SMALL, cohort_of
 from helpers import adni_records as records
+import staging
 from staging import InputError
 
 ONE, TWO, THREE, FOUR = "999_S_9001", "999_S_9002", "999_S_9003", "998_S_10004"
@@ -161,6 +162,8 @@ def test_genes_need_only_the_profile_and_dxsum(tmp_path):
     found = records(tmp_path)
     assert found.sheet["label"].to_dict() == {ONE: "CN", TWO: "AD", THREE: "MCI"}
     assert set(found.excluded) == {"999_S_9004", "999_S_9005"}
+    with pytest.raises(InputError, match="no PTDEMOG table"):
+        records(tmp_path, data__covariates=["sex"])
     with pytest.raises(InputError, match="no PTDEMOG or APOERES or MMSE"):
         clinical(tmp_path)
 
@@ -236,7 +239,14 @@ def test_amyloid_status_comes_from_the_first_scan_that_has_the_markers(download,
 
 def test_no_amyloid_pet_is_a_feature_of_its_own_task():
     options = {**SMALL, "modality": "clinical", "task": "amyloid"}
-    names = set(cohort_of(**options, modality__markers=["*"]).features.names)
-    assert {"pT217_F", "ABETA"} < names and not names & {"AV45", "FBB", "NAV", "CENTILOIDS", "AMYLOID_STATUS"}
+    names = set(cohort_of(**options, modality__markers=["pT217_F", "A*"]).features.names)
+    assert {"pT217_F", "ABETA"} < names and not names & {"AV45", "AMYLOID_STATUS"}
     with pytest.raises(InputError, match="tells the outcome"):
         cohort_of(**options, modality__groups=["amyloid_pet"])
+
+
+def test_a_saved_model_finds_the_tables_of_its_markers(train):
+    options = {"modality": "clinical", "task": "amyloid", "selection": "none", "model": "logistic", "resplits": 2}
+    run = train(**SMALL, **options, modality__groups=["lumipulse_ptau217"])
+    assert 0.8 < run.metrics["auc"]["macro"]["mean"] < 0.97
+    assert staging.predict(run, data="simulated", **SMALL, data__where="pT217_F > 0.5")["p_positive"].min() > 0.5

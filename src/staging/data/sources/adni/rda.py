@@ -38,6 +38,8 @@ def read_rda(packed: bytes, name: str) -> pd.DataFrame:
             raise InputError(f"{name} holds no table. Download it again.")
         named = zip(_strings(about["names"]), frame.value, strict=True)
         columns = {column: _cells(values, column) for column, values in named if values.info.type != RObjectType.VEC}
+        if len({len(column) for column in columns.values()}) > 1:
+            raise ValueError("its columns differ in length")
         return pd.DataFrame(columns).rename(lambda number: f"row{number + 1}")
     except InputError:
         raise

@@ -1,6 +1,7 @@
 """From an ADNI download to one row a blood sample, or a person."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,10 +12,11 @@ from staging.core.settings import Group, Name
 from staging.data.cohort import Origin, Records
 from staging.data.cohort.markers import among
 from staging.data.cohort.request import Request
+from staging.data.cohort.roles import USUAL_NAMES
 from staging.data.cohort.symbols import read_gene_sets
 from staging.data.files.cells import text_cells
 from staging.data.files.matrix import Matrix
-from staging.data.files.names import matching
+from staging.data.files.names import find, matching
 from staging.data.sources.adni import pet
 from staging.data.sources.adni.download import PROFILE, Download
 from staging.data.sources.adni.expression import read_profile
@@ -58,7 +60,8 @@ def _groups_in_use(request: Request) -> dict[str, Group]:
     if not request.modality.clinical:
         return {}
     if request.features:
-        return {"the model": Group(markers=tuple(request.features), optional=True)}
+        known = (name for names in suppliers(request.features).values() for name in names)
+        return {"the model's markers": Group(markers=tuple(known), optional=True)}
     return request.groups or {_DEFAULT_GROUP: Group(markers=request.modality.default_markers, optional=True)}
 
 
@@ -128,18 +131,26 @@ def _other_columns(request: Request) -> list[str]:
 
 def _name_absent_tables(download: Download, records: Records, request: Request, groups: dict[str, Group]) -> None:
     """Say which table would supply each marker that is absent, and stop where the study cannot do without."""
-    needs = {f"the marker group {name}" if name in request.groups else name: group for name, group in groups.items()}
-    options = (*request.data.covariates, *request.removed)
-    needs["this study"] = Group(markers=(*request.needs, *(name for name in options if name.lower() != "age")))
-    for needed_by, group in needs.items():
-        absent = [pattern for pattern in group.markers if not matching(records.sheet, pattern)]
-        tables = {table: names for table, names in suppliers(absent).items() if not is_downloaded(download, table)}
-        if not tables:
+    sheet = records.sheet
+
+    def absent(patterns: Iterable[str]) -> dict[str, list[str]]:
+        lacking = {table: names for table, names in suppliers(patterns).items() if not is_downloaded(download, table)}
+        unmet = {table: [name for name in names if not matching(sheet, name)] for table, names in lacking.items()}
+        return {table: names for table, names in unmet.items() if names}
+
+    options = (USUAL_NAMES.get(name, (name,)) for name in (*request.data.covariates, *request.removed))
+    if tables := absent([*request.needs, *(name for names in options if not find(sheet, *names) for name in names)]):
+        raise download.lacks(" or ".join(tables), "this study")
+    for name, group in groups.items():
+        title = f"the marker group {name}" if name in request.groups else name
+        if not (tables := absent(group.markers)):
             continue
-        if not group.optional or (len(absent) == len(group.markers) and not request.features):
-            raise download.lacks(" or ".join(tables), needed_by)
+        if not group.optional or not (request.features or among(sheet, group.markers)):
+            raise download.lacks(" or ".join(tables), title)
         listing = "; ".join(f"{table} for {some(names)}" for table, names in tables.items())
-        records.origin.notes.append(f"To complete {needed_by}, download from ADNI: {listing}.")
+        records.origin.notes.append(f"To complete {title}, download from ADNI: {listing}.")
+    if not request.features and not find(sheet, *USUAL_NAMES["age"]) and absent(["AGE"]):
+        records.origin.notes.append("Age and sex are unknown, so nothing is adjusted for them. Download PTDEMOG.")
 
 
 def _personal_markers(rows: pd.DataFrame, people: pd.DataFrame, visits: Visits) -> pd.DataFrame:

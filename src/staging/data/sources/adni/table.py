@@ -59,7 +59,9 @@ class Table:
 
     def dates(self, name: str) -> pd.Series:
         """A column of dates, or blanks."""
-        return dates(self.text(name), self.name).astype("datetime64[ns]")
+        codes, distinct = pd.factorize(self.text(name))
+        read = dates(pd.Series(distinct, name=name, dtype=object), self.name).astype("datetime64[ns]")
+        return read.reindex(codes).set_axis(self.cells.index)
 
     def required(self, *names: str) -> pd.Series:
         """The first of some columns that is present."""

@@ -12,6 +12,7 @@ from helpers import SMALL, cohort_of, small_download
 from helpers import adni_records as records
 from staging import InputError
 
+TINY = {"samples": 100, "probes": 200, "people": 400}
 MERGE = """RID,COLPROT,ORIGPROT,PTID,VISCODE,EXAMDATE,DX_bl,AGE,PTGENDER,APOE4,ABETA,MMSE,RAVLT_forgetting,AV45,DX
 9001,ADNI2,ADNI2,999_S_9001,bl,2012-03-25,SMC,70,Female,0,>1700,29,-1,1.0,CN
 9002,ADNI2,ADNIGO,999_S_9002,m24,2012-11-20,EMCI,76,Male,1,612,23,4,,Dementia
@@ -155,17 +156,19 @@ def test_a_missing_table_is_named_with_the_groups_that_need_it(download):
 
 @pytest.fixture(scope="module")
 def simulated():
-    return small_download()
+    return small_download(**TINY)
 
 
 @pytest.mark.parametrize(("layout", "without"), [("tables", ""), ("tables", "REGISTRY*"), ("adnimerge", "DXSUM*")])
 def test_the_simulated_download_reads_back_to_its_truth(layout, without, tmp_path):
-    shutil.copytree(small_download(layout=layout), folder := tmp_path / "ADNI", ignore=shutil.ignore_patterns(without))
+    shutil.copytree(
+        small_download(**TINY, layout=layout), folder := tmp_path / "ADNI", ignore=shutil.ignore_patterns(without)
+    )
     cohort = cohort_of(data="adni", data__dir=folder)
     assert (
         cohort.samples["label"].to_dict() == pd.read_csv(folder / "truth_samples.csv", index_col=0)["label"].to_dict()
     )
-    assert np.bincount(cohort.y).tolist() == [99, 154, 47]
+    assert np.bincount(cohort.y).tolist() == [33, 51, 16]
 
 
 @pytest.mark.parametrize(
@@ -179,7 +182,7 @@ def test_the_simulated_download_reads_back_to_its_truth(layout, without, tmp_pat
     ids=str,
 )
 def test_the_three_layouts_give_one_cohort(options):
-    folders = [small_download(layout=layout) for layout in ("tables", "archive", "adnimerge")]
+    folders = [small_download(**TINY, layout=layout) for layout in ("tables", "archive", "adnimerge")]
     assert [any(folder.glob("ADNIMERGE_*")) for folder in folders] == [False, False, True]
     assert [any(folder.glob("DXSUM*")) for folder in folders] == [True, False, True]
     first, *others = (cohort_of(data="adni", data__dir=folder, **options) for folder in folders)
@@ -193,7 +196,7 @@ def test_the_three_layouts_give_one_cohort(options):
 def test_a_download_cached_by_other_code_is_not_reused(simulated, monkeypatch):
     monkeypatch.setattr("staging.data.sources.simulated.download.text_digest", lambda paths: "other code")
     monkeypatch.setattr("staging.data.sources.simulated.download.write_download", lambda path, *_: path.mkdir())
-    assert small_download() != simulated
+    assert small_download(**TINY) != simulated
 
 
 def test_default_markers_hold_no_identifier_or_diagnosis():

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_adni import MERGE, PROFILE
 
+import staging
 from helpers import SMALL, cohort_of
 from helpers import adni_records as records
-import staging
 from staging import InputError
 
 ONE, TWO, THREE, FOUR = "999_S_9001", "999_S_9002", "999_S_9003", "998_S_10004"

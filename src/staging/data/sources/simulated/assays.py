@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from staging.data.sources.adni.freesurfer import ICV, LOBES, REGIONAL_QC, RIGHT
+from staging.data.sources.adni.freesurfer import ICV, LOBES, REGIONAL_QC, RIGHT, VOLUMES
 from staging.data.sources.adni.pet import BRAAK_REGIONS, CENTILOID_LINES
 from staging.data.sources.simulated.clinical import intracranial_volume, keys
 from staging.data.sources.simulated.people import personal
@@ -98,7 +98,10 @@ def plasma_assays(visits: pd.DataFrame, rng: np.random.Generator) -> dict[str, p
 
 
 def freesurfer(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """The scans of every phase, with failed scans, failed regions and repeated rows."""
+    """The scans of every phase, with failed scans, failed regions and repeated rows.
+
+    At a person's first scan, the regions add up to the whole volumes that `visits` has.
+    """
     scans = visits[visits["M"].isin((0, 6, 12)) & (rng.random(len(visits)) < 0.95)]
     first = scans["M"] == 0
     scans = scans.assign(
@@ -124,6 +127,9 @@ def freesurfer(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
                 measures[f"ST{number + side}TA"] = thickness.round(3)
                 measures[f"ST{number + side}SA"] = area.round()
                 measures[f"ST{number + side}CV"] = (thickness * area).round()
+    for name, regions in VOLUMES.items():
+        scale = (rows[name] / sum(measures[region] for region in regions)).groupby(rows["RID"]).transform("first")
+        measures |= {region: (scale * measures[region]).round() for region in regions}
     table = keys(rows).assign(
         IMAGEUID=99_000_000 + np.arange(len(rows)),
         RUNDATE=rows["date"] + pd.to_timedelta(rng.integers(30, 300, len(rows)), unit="D"),

@@ -21,9 +21,16 @@ _MARKERS = {
     "TRABSCOR": ((82, 116, 195), (38, 60, 82), (20, 300), 0, (0.02, 0.06)),
     "FAQ": ((0.2, 3.2, 13), (1, 3.8, 6.5), (0, 30), 0, (0.01, 0.04)),
     "MOCA": ((26, 23, 17), (2.5, 3.1, 4.4), (0, 30), 0, (0.35, 0.4)),
+    "Ventricles": ((33000, 40000, 50000), (15000, 18000, 20000), (6000, 150000), 0, (0, 0)),
+    "Hippocampus": ((7450, 6800, 5770), (880, 1050, 980), (2500, 11000), 0, (0, 0)),
+    "WholeBrain": ((1.04e6, 1.03e6, 0.97e6), (1e5, 1e5, 1e5), (6e5, 1.5e6), 0, (0.15, 0.5)),
+    "Entorhinal": ((3850, 3500, 2820), (630, 720, 680), (1000, 6500), 0, (0, 0)),
+    "Fusiform": ((18000, 17600, 15600), (2400, 2600, 2600), (8000, 30000), 0, (0, 0)),
+    "MidTemp": ((20500, 19700, 17300), (2700, 2900, 3000), (9000, 32000), 0, (0, 0)),
     "mPACCdigit": ((0.1, -6.0, -13.0), (2.4, 3.2, 3.0), (-35, 8), 3, (0, 0.03)),
     "mPACCtrailsB": ((0.0, -5.3, -13.5), (2.5, 3.3, 3.2), (-35, 8), 3, (0, 0.03)),
 }
+_IMAGING = ("FDG", "Ventricles", "Hippocampus", "WholeBrain", "Entorhinal", "Fusiform", "MidTemp")
 CSF_LIMITS = {"ABETA": (200, 1700), "TAU": (80, 1300), "PTAU": (8, 120)}
 TRIALS = [f"AVTOT{trial}" for trial in range(1, 6)]
 
@@ -45,7 +52,7 @@ def at_screening(visits: pd.DataFrame) -> pd.DataFrame:
 
 
 def measure(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """The group at entry, CSF, FDG and test scores of each visit, under ADNIMERGE's names, with their blanks."""
+    """The group at entry, CSF, imaging and test scores of each visit, under ADNIMERGE's names, with their blanks."""
     later = (visits["M"] > 0).to_numpy()
     table = pd.DataFrame(index=visits.index)
     early = (visits["baseline_severity"] + 0.3 * personal(visits, rng, 1) < 1) & (visits["ORIGPROT"] != "ADNI1")
@@ -59,7 +66,7 @@ def measure(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         table[name] = level.round(1).where(tapped)
     cognition, anatomy = _shared(visits, rng), _shared(visits, rng)
     for name, (means, spreads, limits, decimals, missing) in _MARKERS.items():
-        imaging = name == "FDG"
+        imaging = name in _IMAGING
         worse = np.sign(means[2] - means[0]) * (anatomy if imaging else cognition)
         noise = 0.65 * worse + 0.76 * personal(visits, rng, 0.95 if imaging else 0.6)
         value = _along(visits, means) + np.interp(visits["severity"], (0, 1, 2), spreads) * noise

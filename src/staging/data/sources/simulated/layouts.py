@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from staging.data.files.cells import DAYS_A_YEAR
-from staging.data.sources.adni.freesurfer import best_scans, classic_volumes, rated_scans
+from staging.data.sources.adni.freesurfer import VOLUMES, best_scans, classic_volumes, rated_scans
 from staging.data.sources.adni.table import Table
 from staging.data.sources.simulated import assays, clinical
 from staging.data.sources.simulated.clinical import CSF_LIMITS, TRIALS, at_screening, keys
@@ -45,7 +45,7 @@ def write_tables(folder: Path, visits: pd.DataFrame, layout: str, rng: np.random
         "UCBERKELEY_AMY_6MM": assays.amyloid_pet(visits, rng),
         "UCBERKELEY_TAU_6MM": assays.tau_pet(visits, rng),
     }
-    scans = assays.freesurfer(visits, rng)
+    scans = assays.freesurfer(visits.join(values[list(VOLUMES)]), rng)
     tables |= assays.plasma_assays(visits, rng)
     if layout == "adnimerge":
         merged = _adnimerge(visits, values, scans, tables["UCBERKELEY_AMY_6MM"]).sample(frac=1, random_state=rng)
@@ -130,7 +130,7 @@ def _adnimerge(visits: pd.DataFrame, values: pd.DataFrame, scans: pd.DataFrame, 
     person = ["AGE", "PTGENDER", "PTEDUCAT", "PTETHCAT", "PTRACCAT", "PTMARRY", "APOE4"]
     table = visits[["RID", "COLPROT", "ORIGPROT", "PTID", "SITE", "VISCODE2", "date", *person]]
     table = table.rename(columns={"VISCODE2": "VISCODE", "date": "EXAMDATE"})
-    table = table.join(values.drop(columns=[*TRIALS, "AVDEL30MIN"]))
+    table = table.join(values.drop(columns=[*TRIALS, "AVDEL30MIN", *VOLUMES]))
     for name, (low, high) in CSF_LIMITS.items():
         level = values[name]
         table[name] = level.astype(object).mask(level < low, f"<{low}").mask(level > high, f">{high}")

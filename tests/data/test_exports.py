@@ -63,6 +63,7 @@ EXPORTS = {
     "MaxQuant": max_quant,
     "Spectronaut": lambda: wide("PG.ProteinGroups", "[1] {}.raw.PG.Quantity", **{"PG.Genes": SYMBOLS}),
     "Olink": olink,
+    "BED": lambda: wide("#chr", start=range(100, 130), end=range(200, 230), gene_id=GENES).assign(**{"#chr": "chr1"}),
 }
 FORMS = {
     "tabs under a comment": lambda table: ("# Program:tool v2\n" + table.to_csv(sep="\t", index=False)).encode(),
@@ -197,6 +198,18 @@ def test_ids_that_do_not_match_are_shown_from_both_sides(table, read):
         InputError, match=r"(?s)columns: .*S01, S02.*'sample_id': SS01.*Closest: 'S01' in the table, 'SS01'"
     ):
         read(table, SHEET.assign(sample_id="S" + SHEET["sample_id"]))
+
+
+@pytest.mark.parametrize("export", ["featureCounts", "Illumina at GEO"])
+def test_features_named_in_the_last_column(export, read):
+    assert_whole(read(EXPORTS[export]().iloc[:, ::-1]))
+
+
+def test_points_that_group_thousands_are_not_read_as_decimals(read):
+    with pytest.raises(InputError, match="seems to group thousands"):
+        read(VALUES.map(lambda value: f"{value:,.0f}".replace(",", ".")).reset_index())
+    logged = np.log2(VALUES).round(3)
+    assert_whole(read(logged.to_csv(float_format="%.3f").encode()), logged)
 
 
 def test_repeated_symbols_stay_apart(read):

@@ -58,7 +58,7 @@ def annotate(columns: pd.DataFrame) -> pd.DataFrame:
         stems = ids.str.replace(r"[|#]\d+$", "", regex=True)
         candidates = (stems, description, _column(columns, "assay"))
         symbols = next((cells for cells in candidates if _look_like_symbols(cells, cells is stems)), symbols)
-    numbers = [_entrez_ids(cell) for cell in entrez]
+    numbers = [cell and _entrez_ids(cell) for cell in entrez]
     cleaned = [_clean(*probe) for probe in zip(symbols, numbers, description, strict=True)]
     control = ids.str.match(_CONTROL).to_numpy(bool) | (found["control_type"] != "").to_numpy()
     return pd.DataFrame({"symbol": cleaned, "entrez": numbers, "gene": True, "control": control}, columns.index)
@@ -147,7 +147,7 @@ def _entrez_ids(cell: str) -> str:
 
 
 def _clean(cell: str, entrez: str, description: str) -> str:
-    if cell.isalnum():
+    if not cell or cell.isalnum():
         return cell
     parts = (part.strip() for part in re.split(r"\|\||///|;", cell))
     return JOINER.join(dict.fromkeys(repair_date(part, entrez, description) for part in parts if part.strip("-?")))
@@ -170,5 +170,5 @@ def _field(transcripts: list[list[str]], at: int) -> str:
 
 def _look_like_symbols(names: pd.Series, are_ids: bool) -> bool:
     """Symbols have many different stems; probe ids are numbers after one or two. A description has spaces."""
-    stems = {stem[0] for name in names if (stem := re.match(r"[A-Z]{2,}", name))}
+    stems = {stem[0] for name in names.unique() if (stem := re.match(r"[A-Z]{2,}", name))}
     return len(stems) > max(3, min(len(names) / 10, 500)) and (are_ids or names.str.contains(" ").mean() < 0.1)

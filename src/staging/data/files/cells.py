@@ -1,7 +1,7 @@
 """Cells of text as numbers and dates."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from unicodedata import normalize
 
 import numpy as np
@@ -26,8 +26,10 @@ _DATE_FORMATS = (
 _DAY_OR_MONTH_FIRST = (("%m/%d/%Y", "%d/%m/%Y"), ("%m/%d/%y", "%d/%m/%y"), ("%m-%d-%Y", "%d-%m-%Y"))
 
 
-def uses_decimal_comma(cells: Iterable[str], delimiter: str, name: str) -> bool:
+def uses_decimal_comma(cells: Collection[str], delimiter: str, name: str) -> bool:
     """Tell from a file's cells whether its commas are decimal marks or group thousands."""
+    if not any("," in cell for cell in cells):
+        return False
     numeric = [cell for cell in cells if re.fullmatch(r"[<>]?[+-]?[\d.,\s]+([eE][+-]?\d+)?", cell)]
     with_comma = [cell for cell in numeric if cell.count(",") == 1 and cell.rfind(",") > cell.rfind(".")]
     with_point = [cell for cell in numeric if re.search(r"^[^.]*\.(\d{1,2}|\d{4,})$|^-?0\.|,.*\.", cell)]
@@ -40,6 +42,19 @@ def uses_decimal_comma(cells: Iterable[str], delimiter: str, name: str) -> bool:
         f"{name}: the comma in '{with_comma[0]}' could mark decimals or thousands. "
         "Save the file with decimal points and no thousands separators."
     )
+
+
+def check_points(cells: Array, name: str) -> None:
+    """Refuse counts whose points group thousands, which would be read as a thousandth of their value."""
+    text = pd.Series(cells, dtype=object)
+    pointed = text[text.str.contains(r"\d\.\d")]
+    if len(pointed) < 10 or not pointed.str.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+").all():
+        return
+    if text.str.fullmatch(r"[1-9]\d{0,2}").mean() > 0.05 or pointed.str.count(r"\.").max() > 1:
+        raise InputError(
+            f"{name}: the point in '{pointed.iloc[0]}' seems to group thousands, as all other numbers are whole. Save "
+            "the file with no thousands separators, or else with decimals in every number."
+        )
 
 
 def decimal_points(cells: pa.Array) -> pa.Array:

@@ -116,7 +116,7 @@ def parse_matrix(
 def _named(values: Array, rows: pd.DataFrame, columns: pd.DataFrame, first_is_id: bool, of_features: bool) -> Matrix:
     rows = rows.loc[:, ~rows.columns.duplicated()]
     first = rows.columns[0] if first_is_id else None
-    name = _feature_column(rows) if of_features and first_is_id else _id_column(rows, first)
+    name = _feature_column(rows, first) if of_features else _id_column(rows, first)
     ids = [f"row{at + 1}" for at in range(len(rows))] if name is None else text_cells(rows[name]).fillna("")
     return Matrix(values, rows.set_axis(pd.Index(list(ids), dtype=object)), columns, name is not None)
 
@@ -131,12 +131,23 @@ def _id_column(rows: pd.DataFrame, first: str | None) -> str | None:
     return find(rows, *SAMPLE_ID_NAMES, *following) or first
 
 
-def _feature_column(rows: pd.DataFrame) -> str:
-    """The first column, unless that only numbers the rows and the next one names them."""
-    first, second = [*rows.columns, ""][:2]
-    if not second or plain(first) not in ("", "unnamed0") or not _counts_rows(rows[first]):
+def _feature_column(rows: pd.DataFrame, first: str | None) -> str | None:
+    """The first column, unless that numbers the rows or mostly repeats, as a chromosome does."""
+
+    def is_distinct(name: str) -> bool:
+        return 2 * rows[name].nunique() > len(rows)
+
+    if (
+        first is not None
+        and is_distinct(first)
+        and not (plain(first) in ("", "unnamed0") and _counts_rows(rows[first]))
+    ):
         return first
-    return second if ID_NAME.fullmatch(second) or pd.to_numeric(rows[second], errors="coerce").isna().any() else first
+    for name in filter(is_distinct, (name for name in rows if name != first)):
+        has_letters = text_cells(rows[name].head(200)).dropna().str.contains("[A-Za-z]").mean() > 0.5
+        if has_letters or (ID_NAME.fullmatch(name) and not _counts_rows(rows[name])):
+            return name
+    return first
 
 
 def _counts_rows(column: pd.Series) -> bool:
@@ -150,11 +161,11 @@ def _from_frame(frame: pd.DataFrame, names: NonNumeric, missing: Collection[str]
     first_is_id = names.first_is_id(frame.columns[0], not numeric[0])
     apart[0] |= first_is_id
     if known:
-        apart, first_is_id = ~known.samples, not known.samples[0]
+        apart, first_is_id = ~known.samples, bool(known.noted[0])
     for at in np.flatnonzero(~numeric & ~apart):
         frame.isetitem(at, column := typed(frame.iloc[:, at], missing, could_be_categories=False))
         numeric[at] = pd.api.types.is_numeric_dtype(column)
     numeric &= ~apart
     values = frame.loc[:, numeric].to_numpy(np.float32, na_value=np.nan)
-    rows = frame.loc[:, ~numeric & ~known.skipped if known else ~numeric]
+    rows = frame.loc[:, known.noted if known else ~numeric]
     return _named(values, rows, pd.DataFrame(index=frame.columns[numeric]), first_is_id, known is not None)

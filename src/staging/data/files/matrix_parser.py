@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from staging.core.arrays import Array
 from staging.core.errors import InputError, option
-from staging.data.files.cells import decimal_points, parse_numbers, uses_decimal_comma
+from staging.data.files.cells import check_points, decimal_points, parse_numbers, uses_decimal_comma
 from staging.data.files.names import plain
 from staging.data.files.text import TextTable
 
@@ -47,6 +47,11 @@ class Columns:
     samples: Array
     skipped: Array
 
+    @property
+    def noted(self) -> Array:
+        """The columns that are kept as text."""
+        return ~self.samples & ~self.skipped
+
 
 class MatrixParser:
     """Splits blocks of lines with Arrow, which takes no longer for wide rows than for narrow ones."""
@@ -58,13 +63,13 @@ class MatrixParser:
         head = np.array([table.fit_width(row) for row in table.head[table.header_at + 1 :]] or [table.header], object)
         judged = head[:, known.samples] if known else head
         self.decimal_comma = uses_decimal_comma(judged[:, :200].ravel(), table.delimiter, table.file.name)
-        is_word, is_number = self._kinds(judged)
+        # Apart, because one word sends all cells down the slower path, and the first column usually has words.
+        kinds = zip(self._kinds(judged[:, :1]), self._kinds(judged[:, 1:]), strict=True)
+        is_word, is_number = map(np.hstack, kinds)
+        if known and not self.decimal_comma:
+            check_points(judged[:, :40].ravel(), table.file.name)
         if known:
-            self.first_is_id, self.numeric, self.noted = (
-                not known.samples[0],
-                known.samples,
-                ~known.samples & ~known.skipped,
-            )
+            self.first_is_id, self.numeric, self.noted = bool(known.noted[0]), known.samples, known.noted
             text_rows = is_word.mean(axis=1) > 0.9
             self._text_row_names = names.text | set(map(plain, head[text_rows, 0])) if self.first_is_id else set()
             return

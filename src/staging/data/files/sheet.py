@@ -59,7 +59,7 @@ def _read_text(table: TextTable, label: list[str]) -> pd.DataFrame:
     flat = pd.Series(list(chain.from_iterable(body)), dtype=object)
     codes, distinct = pd.factorize(flat)
     cells = distinct.tolist()
-    if any("," in cell for cell in cells) and uses_decimal_comma(cells, table.delimiter, table.file.name):
+    if uses_decimal_comma(cells, table.delimiter, table.file.name):
         cells = decimal_points(pa.array(cells)).to_pylist()
     cells = [None if cell.lower() in MISSING and cell != "-" else cell for cell in cells]
     grid = np.array(cells, dtype=object)[codes].reshape(len(body), table.width)

@@ -44,8 +44,9 @@ def with_distinct_names(genes: Matrix, notes: list[str]) -> Matrix:
         by_entrez = shared + "|" + entrez
         numbered = shared + "#" + (shared.groupby(shared).cumcount() + 1).astype(str)
         names[repeats] = by_entrez.where(entrez.str.isdigit() & ~by_entrez.duplicated(keep=False), numbered)
+        by_order = " A number after # is the order in the file, which new samples must share."
         notes.append(
-            f"Repeated feature names were kept as separate features: {some(names[repeats].sort_values(), 6)}. A number "
-            "after # is the order in the file, which new samples must share."
+            f"Repeated feature names were kept as separate features: {some(names[repeats].sort_values(), 6)}."
+            + by_order * bool((names[repeats] == numbered).any())
         )
     return replace(genes, columns=genes.columns.set_axis(pd.Index(names, dtype=object)))

@@ -11,7 +11,7 @@ from staging.data.cohort.request import Request
 from staging.data.cohort.symbols import ENTREZ_COLUMNS, SYMBOL_COLUMNS, without_version
 from staging.data.files.cells import text_cells
 from staging.data.files.matrix import Preview
-from staging.data.files.matrix_parser import ID_NAME, Columns
+from staging.data.files.matrix_parser import ID_NAME, SAMPLE_ID_NAMES, Columns
 from staging.data.files.names import find, plain
 from staging.data.sources.feature_rows import FLAG_COLUMNS
 from staging.data.sources.sample_names import (
@@ -54,7 +54,8 @@ def listed_columns(
     skipped, unlisted = np.zeros(len(header), dtype=bool), []
     for at in np.flatnonzero(~listed).tolist():
         name = header[at]
-        if not name or not at or plain(name) in _ANNOTATION:
+        names_features = not at and not (name in of_other_kinds and preview.holds_numbers(at))
+        if not name or names_features or plain(name) in _ANNOTATION:
             continue
         could_be_sample = name not in of_other_kinds and (first < at < last or re.search(r"\d", name))
         if is_sample := shape_of(name) in shapes or bool(could_be_sample and preview.holds_numbers(at)):
@@ -90,7 +91,8 @@ def evident_columns(preview: Preview, request: Request, values: str | None, note
 def share_in_rows(preview: Preview, sheet: pd.DataFrame) -> float:
     """About how many of the rows are named in the sheet, as a share."""
     cells = {cell for name in sheet for cell in text_cells(sheet[name]).dropna()}
-    columns = preview.head[:, :_ID_COLUMNS].T
+    usual = find(preview.header, *SAMPLE_ID_NAMES)
+    columns = [*preview.head[:, :_ID_COLUMNS].T, *([preview.head[:, preview.header.index(usual)]] if usual else [])]
     shares = [text_cells(pd.Series(column, dtype=object)).isin(cells).mean() for column in columns]
     return max(shares) * min(1, len(sheet) / max(1, preview.rows))
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pandas as pd
 
-from staging.core.errors import some
 from staging.core.settings import Data
 from staging.data.cohort import Origin, Records
 from staging.data.cohort.roles import SAMPLE_IDS
@@ -49,9 +48,10 @@ def join(
     sheet = _indexed(sheet[ids.notna()], ids.dropna())
     check_unique(sheet.index, "sample ids in the sample sheet", REPEATED_IDS)
     if match.respelt:
-        examples = some((f"'{name}' is '{found}'" for name, found in match.respelt.items()), 2)
+        name, found = next(iter(match.respelt.items()))
         records.origin.notes.append(
-            f"{len(match.respelt):,} sample names were matched to the sheet's '{match.column}': {examples}."
+            f"{len(match.respelt):,} sample names were matched to the sheet's '{match.column}': '{name}' is '{found}'"
+            + (", and so on." if len(match.respelt) > 1 else ".")
         )
     if keep_unlisted:
         sheet = _indexed(sheet.loc[list(match.ids.values())], list(match.ids))
@@ -70,7 +70,7 @@ def _listed(records: Records, sheet: pd.DataFrame, match: SampleMatch) -> tuple[
     unlisted, absent = own.difference(list(names)), sheet.index.difference(list(names.values()))
     spare = [*unlisted, *(name for name, why in records.excluded.items() if why == UNLISTED)]
     if spare and len(absent):
-        close = some(f"'{name}' and '{found}'" for name, found in closest_names(spare, absent))
+        close = "; ".join(f"'{name}' and '{found}'" for name, found in closest_names(spare, absent))
         records.origin.notes.append(
             f"Left unmatched: {len(spare):,} of the table's samples, and {len(absent):,} of the sheet's."
             + (f" The closest are {close}." if close else "")

@@ -1,13 +1,14 @@
 import io
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 import yaml
 
 from helpers import markers
 from staging import open_run
-from staging.cli import main
+from staging.cli import _COMMANDS, main
 from staging.core.config import GROUPS, choices, from_options, parse_words
 from staging.core.storage import read_csv
 from staging.run.plan import Plan
@@ -24,7 +25,8 @@ from staging.run.plan import Plan
         ("train seed=1,2", "--multirun"),
         ("train data=table data.path=my file.csv", "Put quotes round"),
         ("train data=table data.path=absent.csv", "absent.csv does not exist"),
-        ("train data.path=X.csv", "data=simulated has no option 'data.path'"),
+        ("train data=simulated data.path=X.csv", "data=simulated has no option 'data.path'"),
+        ("train data.path=absent.csv", "absent.csv does not exist"),
         ("train data=adni", "needs data.dir"),
         ("train model=svm model.hidden=[512]", "model=svm has no option 'model.hidden'. Add model=mlp"),
         ("train model.params.C=1", "model=mlp has no option 'model.params'"),
@@ -38,7 +40,11 @@ from staging.run.plan import Plan
         ("train model._target_=absent.Net", "cannot be imported"),
         ("train selection._target_=json.JSONDecoder", "not a subclass of staging.Selector"),
         ("train out=runs/${sede}", "cannot be resolved"),
-        ("train --resplits 5", "resplits="),
+        ("train --resplit 5", "Did you mean 'resplits'"),
+        ("train -x", "has no flag -x"),
+        ("report nowhere", "nowhere is not a run folder"),
+        ("report nowhere else", "'else' is not of the form"),
+        ("share nowhere", "needs out="),
         ("train model=cox", "task=conversion"),
         ("train selection=fixed", "selection.file"),
         ("predict data=table", "needs run="),
@@ -62,6 +68,44 @@ def test_help_and_typos_import_nothing_heavy(word):
         "set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
+
+
+@pytest.mark.parametrize("command", _COMMANDS)
+def test_each_command_has_its_own_help(command, capsys):
+    assert main([command, "--help"]) == main(["help", command]) == 0
+    text = capsys.readouterr().out
+    assert f"usage: staging {command} " in text and f"example:\n  staging {command} " in text
+    assert ("resplits=" in text) == (command == "train")
+
+
+def test_the_version(capsys):
+    assert main(["--version"]) == 0 and capsys.readouterr().out.strip() == version("ad-staging")
+
+
+def test_flags_are_options_and_the_config_is_short_commented_and_true(capsys):
+    flags = ["--resplits", "5", "--leakage-demo", "seed=2", "--split.test-size=0.2", "--data.where", "age >= 65"]
+    assert main(["train", *flags, "--config"]) == 0
+    short = yaml.safe_load(text := capsys.readouterr().out)
+    assert (short["resplits"], short["leakage_demo"], short["seed"], short["split"]["test_size"]) == (5, True, 2, 0.2)
+    assert short["data"]["where"] == "age >= 65" and len(text.splitlines()) < 70 and text.count("# ") > 25
+    assert main(["train", *flags, "--full-config"]) == 0
+    whole = yaml.safe_load(capsys.readouterr().out)
+    for name, value in short.items():
+        assert value == ({key: whole[name][key] for key in value} if isinstance(value, dict) else whole[name])
+
+
+@pytest.mark.parametrize(
+    ("options", "source"),
+    [
+        ({"data.path": "X.csv"}, "table"),
+        ({"data": {"dir": "ADNI"}, "experiment": "kim"}, "adni"),
+        ({"data__source": "GSE1", "data__path": "values.txt"}, "geo"),
+        ({"data.path": None}, "simulated"),
+        ({"data._target_": "json.JSONDecoder", "data.path": "X.csv"}, "JSONDecoder"),
+    ],
+)
+def test_files_imply_their_source(options, source):
+    assert from_options(options).data.name == source
 
 
 def test_paths_and_names_are_taken_as_typed():

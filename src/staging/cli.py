@@ -6,46 +6,42 @@ import errno
 import gc
 import io
 import logging
+import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 import staging
 from staging.core import config
 from staging.core.errors import InputError, suggest
+from staging.core.option_help import option_lines, short_config
 from staging.core.targets import described
 
-_COMMON = """\
-choices:
-{choices}
+_OWN_FLAGS = ("--help", "--version", "--config", "--full-config", "--config-dir", "--multirun")
+_OWN_PARTS = """\
 
-common options:
-  out= seed= resplits= workers= accelerator=auto|cpu|gpu permutations= scheduler=
-  data.dir= data.path= data.source= data.samples= data.label= data.subject= data.batch=
-  data.covariates=[..] data.classes=[..] data.exclude=[..] data.where= data.seed=
-  model._target_=your.Class, and likewise for selection, sampler, task and data
-"""
+Write an option as name=value or as --name value. docs/options.md has them all, and --config shows a study's own.
+model._target_=your.Class names a class of your own, and likewise for selection, sampler, task and data."""
 _RESUMES = "The same command with the same out= resumes."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    words = [*words[1:2], "--help"] if words[:1] in ([], ["help"]) else [words[0], *_flags_as_options(words[1:])]
     parser = _parser()
     try:
-        if words[:1] and not words[0].startswith("-") and words[0] not in (*_COMMANDS, "help"):
+        if words[:1] and not words[0].startswith("-") and words[0] not in _COMMANDS:
             return _fail(f"Unknown command '{words[0]}'. {suggest(words[0], _COMMANDS)}", 2)
-        parsed, rest = parser.parse_known_args(words if words not in ([], ["help"]) else ["--help"])
+        parsed, rest = parser.parse_known_args(words)
     except SystemExit as done:  # after help, the version or a misused flag
         return int(done.code or 0)
     if flag := next((word for word in rest if word.startswith("-")), None):
-        return _fail(
-            f"Unknown flag {flag}. Options are written name=value, as in {flag.lstrip('-').partition('=')[0]}=...", 2
-        )
+        return _fail(f"staging {parsed.command} has no flag {flag}. Add --help to see its options.", 2)
     parsed.words += rest + ([f"config_dir={parsed.config_dir}"] if getattr(parsed, "config_dir", None) else [])
     # Collecting among the libraries' million long-lived objects costs seconds at import and again at exit.
     gc.set_threshold(200_000)
@@ -56,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        _COMMANDS[parsed.command][0](parsed)
+        _COMMANDS[parsed.command].function(parsed)
     except InputError as error:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
@@ -77,27 +73,60 @@ def _fail(message: str, status: int) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    choices = "\n".join(f"  {group + '=':12}{' '.join(config.choices(group))}" for group in config.GROUPS)
-    common = _COMMON.format(choices=choices)
     style: dict[str, Any] = {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
-    parser = argparse.ArgumentParser("staging", description=staging.__doc__, epilog=common, **style)
+    choices = "\n".join(
+        ["choices:", *option_lines(config.GROUPS), "", "For a command's options: staging COMMAND --help"]
+    )
+    parser = argparse.ArgumentParser("staging", description=staging.__doc__, epilog=choices, **style)
     parser.add_argument("--version", action="version", version=version("ad-staging"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (function, example) in _COMMANDS.items():
-        reads_data = name in ("train", "inspect", "predict", "validate")
-        epilog = f"example:\n  staging {name} {example}\n" + f"\n{common}" * (name in ("train", "inspect"))
-        command = commands.add_parser(name, help=function.__doc__, description=function.__doc__, epilog=epilog, **style)
-        command.add_argument("words", nargs="*", metavar="option=value")
-        if reads_data:
+    for name, (function, usage, options, example) in _COMMANDS.items():
+        epilog = ["settings:", *option_lines(options), *[_OWN_PARTS] * (name == "train")]
+        command = commands.add_parser(
+            name,
+            prog=f"staging {name}",
+            usage=f"%(prog)s {usage}",
+            help=function.__doc__,
+            description=function.__doc__,
+            epilog="\n".join([*epilog, "", "example:", f"  staging {name} {example}"]),
+            **style,
+        )
+        command.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+        if "data.path" in options:
             command.add_argument("--config-dir", metavar="DIR", help="also look for config files in DIR")
         if name == "train":
-            command.add_argument("--config", action="store_true", help="print every option with its value, and stop")
+            command.add_argument("--config", action="store_true", help="print this study's settings, and stop")
+            command.add_argument("--full-config", action="store_true", help="print every option's value, and stop")
             command.add_argument("-m", "--multirun", action="store_true", help="sweep over values, as in seed=0,1,2")
     return parser
 
 
+def _flags_as_options(words: list[str]) -> Iterator[str]:
+    """Rewrite `--split.test-size 0.2`, with or without `=`, as `split.test_size=0.2`. A flag with no value is true."""
+    while words:
+        word, *words = words
+        name, equals, value = word.partition("=")
+        if not word.startswith("--") or name in _OWN_FLAGS:
+            yield word
+            continue
+        if not equals:
+            has_value = words and not re.match(r"--|-[hm]$|[\w.]+=[^=]", words[0])
+            value, *words = words if has_value else ["true", *words]
+        # Past the second dot come users' own names.
+        yield f"{re.sub(r'^[^.]*([.][^.]*)?', lambda found: found[0].replace('-', '_'), name[2:])}={value}"
+
+
 def _take(words: list[str], *required: str, optional: Sequence[str] = (), others: bool = False) -> dict[str, Any]:
-    """A command's own options as text, and with `others` the rest as parsed options."""
+    """A command's own options as text, and with `others` the rest as parsed options.
+
+    Words without a name stand for the `required` options, in their order.
+    """
+    unnamed = iter([name for name in required if not any(word.startswith(f"{name}=") for word in words)])
+    is_bare = (not re.match(r"\+*\w+(\.[^/]*)?=|~\w+\.", word) for word in words)
+    words = [
+        f"{name}={word}" if bare and (name := next(unnamed, None)) else word
+        for word, bare in zip(words, is_bare, strict=True)
+    ]
     pairs = [(word, *word.partition("=")[::2]) for word in words]
     own: dict[str, Any] = {key: config.unquote(value) for _, key, value in pairs if key in (*required, *optional)}
     own |= config.parse_words([word for word, key, _ in pairs if key == "trust" and key in own])
@@ -116,8 +145,9 @@ def _train(given: argparse.Namespace) -> None:
     from staging.run.plan import Plan
 
     checked = [Plan.of(settings).settings for settings in checked]
-    if given.config:
-        print(yaml.safe_dump_all(map(described, checked), sort_keys=False))
+    if given.config or given.full_config:
+        whole = yaml.safe_dump_all(map(described, checked), sort_keys=False)
+        print(whole if given.full_config else "\n---\n".join(map(short_config, checked)))
         return
     from staging.report.sweep import OPTIMISTIC, write_sweep
     from staging.report.terminal import print_summary, print_table
@@ -222,16 +252,43 @@ def _simulate(given: argparse.Namespace) -> None:
     print(f"Wrote two SIMULATED series, their platforms and five new samples into {folder}")
 
 
-# Each command's function, and an example of its options.
-_COMMANDS: dict[str, tuple[Callable[[argparse.Namespace], None], str]] = {
-    "train": (_train, "modality=genes data=adni data.dir=ADNI out=runs/first"),
-    "inspect": (_inspect, "data=table data.path=X.csv data.samples=samples.csv"),
-    "predict": (_predict, "run=runs/first data=table data.path=new.csv [out=scored.csv] [trust=[your.Class]]"),
-    "validate": (_validate, "run=runs/first data=geo data.source=GSE63061 [mode=refit] [harmonise=always]"),
-    "explain": (_explain, "run=runs/first sample=ID [class=AD] [out=file.csv]"),
-    "compare": (_compare, "run=runs/first other=runs/second"),
-    "report": (_report, "run=runs/first"),
-    "share": (_share, "run=runs/first out=public"),
-    "fetch": (_fetch, "GSE63060 GPL6947 [data.platform=GPL570]"),
-    "simulate": (_simulate, "out=practice"),
+class _Command(NamedTuple):
+    function: Callable[[argparse.Namespace], None]
+    usage: str
+    options: Sequence[str]
+    example: str
+
+
+_FILES = ("data", "data.path", "data.samples", "data.source", "data.dir")
+_COLUMNS = tuple(f"data.{name}" for name in ("label", "subject", "batch", "classes", "covariates", "exclude", "where"))
+_STUDY = ("selection", "sampler", "model", "experiment", "out", "seed", "resplits", "workers", "accelerator")
+_EXTRAS = ("permutations", "compare.groups", "compare.models", "explain.pathways")
+_ANY = "[name=value ...]"
+_COMMANDS = {
+    "train": _Command(
+        _train,
+        _ANY,
+        (*_FILES, *_COLUMNS, "modality", "task", *_STUDY, *_EXTRAS),
+        "data.path=expression.csv data.samples=samples.csv out=runs/first",
+    ),
+    "inspect": _Command(
+        _inspect, _ANY, (*_FILES, *_COLUMNS, "modality", "task"), "data.path=expression.csv data.samples=samples.csv"
+    ),
+    "predict": _Command(
+        _predict, f"RUN {_ANY}", ("run", *_FILES, "out", "trust"), "runs/first data.path=new.csv out=scored.csv"
+    ),
+    "validate": _Command(
+        _validate,
+        f"RUN {_ANY}",
+        ("run", *_FILES, "data.label", "mode", "harmonise", "out", "trust"),
+        "runs/first data.source=GSE63061 mode=refit out=runs/external",
+    ),
+    "explain": _Command(
+        _explain, f"RUN SAMPLE {_ANY}", ("run", "sample", "class", "out", "trust"), "runs/first GSM90000001 class=AD"
+    ),
+    "compare": _Command(_compare, "RUN OTHER", ("run", "other"), "runs/first runs/second"),
+    "report": _Command(_report, "RUN", ("run",), "runs/first"),
+    "share": _Command(_share, "RUN OUT", ("run", "out"), "runs/first public"),
+    "fetch": _Command(_fetch, f"ACCESSION ... {_ANY}", ("data.platform",), "GSE63060 GPL6947"),
+    "simulate": _Command(_simulate, "OUT", ("out",), "practice"),
 }

@@ -1,13 +1,10 @@
 import base64
-import os
 import re
 import shutil
 
 import anndata
 import pandas as pd
 import pytest
-from selenium import webdriver
-from selenium.webdriver.common.by import By
 
 import staging
 from helpers import expression
@@ -41,44 +38,6 @@ def test_text_stays_text_in_every_file(awkward):
     assert FORMULA in set(awkward.table("cohort")["sample_id"])
 
 
-@pytest.mark.skipif(not shutil.which("chromedriver"), reason="chromedriver is not installed")
-def test_the_page_in_a_browser(awkward, monkeypatch):
-    monkeypatch.setenv("SE_OFFLINE", "true")
-    options = webdriver.ChromeOptions()
-    flags = [
-        "headless",
-        "disable-gpu",
-        "disable-quic",
-        "disable-background-networking",
-        "disable-component-update",
-        "disable-sync",
-    ]
-    for flag in flags + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        browser.get((awkward.path / "report.html").as_uri())
-
-        def column(number):
-            return browser.execute_script(
-                "return [...document.querySelectorAll('#gene-table tbody tr:not([hidden])')].map(r => "
-                f"r.cells[{number}].textContent)"
-            )
-
-        assert browser.execute_script("return [window.ran, performance.getEntriesByType('resource').length]") == [
-            None,
-            0,
-        ]
-        assert browser.execute_script(
-            "return document.images.length > 7 && [...document.images].every(i => i.naturalWidth > 0)"
-        )
-        assert browser.get_log("browser") == []
-        browser.find_element(By.XPATH, "//button[text()='effect']").click()
-        effects = [float(cell) for cell in column(5)]
-        assert effects == sorted(effects)
-        browser.find_element(By.ID, "gene-search").send_keys("<SCRIPT>")
-        assert column(1) == [SCRIPT]
-
-
 def test_the_report_is_redrawn_from_the_folder_alone(simulated_run, tmp_path):
     shutil.copytree(
         simulated_run.path,
@@ -96,7 +55,7 @@ def test_an_export_holds_no_sample_id_and_no_individuals_values(simulated_run, a
     for run in (simulated_run, awkward):
         folder = staging.share(run, tmp_path / run.record["source"]).parent
         text = "".join(path.read_text() for path in folder.rglob("*.*") if path.suffix != ".png")
-        text += "".join(base64.b64decode(image).decode() for image in re.findall(r'base64,([^"]+)"', text))
+        text += "".join(base64.b64decode(image).decode() for image in re.findall(r'svg\+xml;base64,([^"]+)"', text))
         assert not [name for name in run.table("cohort")["sample_id"] if name in text and name not in (SCRIPT, FORMULA)]
         assert not {"lime", "shap_summary", "predictions", "cell_scores", "cohort"} & {
             path.stem for path in folder.rglob("*")

@@ -16,7 +16,7 @@ from staging.core import storage
 from staging.evaluation.comparison import Cell, mixed_effects
 from staging.evaluation.intervals import Scores
 from staging.evaluation.metrics import MACRO_AUC
-from staging.report import feature_plots, summary
+from staging.report import summary
 from staging.report.methods import methods_paragraph
 
 CLINICAL = {"modality": "clinical", "model": "lda"}
@@ -74,8 +74,7 @@ def test_groups_that_only_occur_together_are_named_together():
 
 
 def test_the_shap_bars_are_as_long_as_the_tables_values(simulated_run):
-    bars = feature_plots._shap_importance.draw(simulated_run).axes[0].patches
-    longest = max(bar.get_x() + bar.get_width() for bar in bars)
+    longest = simulated_run.figure("shap_importance").axes[0].dataLim.x1
     assert longest == pytest.approx(simulated_run.table("explain/features")["mean_abs_shap"].max())
 
 
@@ -113,7 +112,7 @@ def test_an_export_of_a_clinical_run_has_no_small_cell_and_no_rare_category(priv
         storage.write_json(copy / "run.json", private.record | {"files": {}})
     folder = staging.share(copy, tmp_path / "public").parent
     text = "".join(path.read_text() for path in folder.rglob("*.*") if path.suffix != ".png")
-    text += "".join(base64.b64decode(image).decode() for image in re.findall(r'base64,([^"]+)"', text))
+    text += "".join(base64.b64decode(image).decode() for image in re.findall(r'svg\+xml;base64,([^"]+)"', text))
     assert "Hildegard" in (private.path / "report.html").read_text()
     assert not re.search("Hildegard|Faroese|CN to AD", text)
     assert "fewer than five</td>" in text

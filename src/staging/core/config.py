@@ -31,6 +31,8 @@ _PATHS = (
     *("out", "data.dir", "data.path", "data.source", "data.samples", "data.annotation"),
     *("selection.file", "explain.pathways", "explain.cell_markers"),
 )
+# GEO comes first, since a series may take its values from a path.
+_IMPLIED_SOURCES = {"source": "geo", "dir": "adni", "path": "table"}
 _COLUMNS = ("label", "id", "subject", "batch", "site", "time", "event", "event_time")
 # Taken as typed, because Hydra's grammar rejects spaces, commas, brackets and accents.
 _VERBATIM = (*_PATHS, *(f"data.{name}" for name in _COLUMNS), "data.where", "data.tissue", "scheduler", "config_dir")
@@ -84,13 +86,15 @@ def from_options(options: Mapping[str, Any], in_memory: bool = False) -> Setting
     """Settings from group choices (`model`), dotted options (`model.members`) and deletions (`~model.members`).
 
     As in Hydra, `${...}` is resolved after all of them are applied. A group's value may also be a class or an object.
-    With a table `in_memory`, no source is read.
+    With a table `in_memory`, no source is read. Otherwise a path, folder or accession implies its source.
     """
     options = {
         key.replace("__", "."): str(value) if isinstance(value, Path) else value for key, value in options.items()
     }
     named = {key: value for key, value in options.items() if key in GROUPS and isinstance(value, str)}
     tree = _compose(({"data": "table"} if in_memory else {}) | named, options.get("config_dir"))
+    if "data" not in named and (source := _implied_source(tree, options)):
+        tree = _compose({"data": source} | named, options.get("config_dir"))
     for key, value in options.items():
         if key in COMPONENTS and not isinstance(value, str | dict | None):
             _assign(tree, key, {TARGET: value})
@@ -147,6 +151,16 @@ def validated(section: type[_S], tree: Mapping[str, Any], prefix: str = "") -> _
             raise InputError(f"The option {key} is needed.") from None
         rule = problem["msg"].removeprefix("Value error, ")
         raise InputError(f"{key}={problem['input']} is not valid. {rule}." if problem["loc"] else f"{rule}.") from None
+
+
+def _implied_source(tree: Mapping[str, Any], options: Mapping[str, Any]) -> str | None:
+    """The built-in source that reads what the options or a recipe name, unless a source was chosen."""
+    section = options.get("data") or {}
+    is_own = not isinstance(section, dict) or TARGET in section or f"data.{TARGET}" in options
+    if is_own or tree["data"][TARGET] != target_of("data", "simulated"):
+        return None
+    given = tree["data"] | section | {key.removeprefix("data."): options[key] for key in options if "." in key}
+    return next((source for key, source in _IMPLIED_SOURCES.items() if given.get(key)), None)
 
 
 def _composed(group: str, named: Mapping[str, str], options: Mapping[str, Any]) -> dict[str, Any]:

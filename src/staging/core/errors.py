@@ -17,6 +17,17 @@ def some(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def counted(count: float, noun: str, plural: str = "") -> str:
+    """A number with its noun, as in `1 probe` and `2,000 probes`."""
+    return f"{count:,.0f} {noun if round(count) == 1 else plural or noun + 's'}"
+
+
+def joined(items: Iterable[str], word: str = "and") -> str:
+    """Items as a sentence lists them: `a, b and c`."""
+    *first, last = list(items) or [""]
+    return f"{', '.join(first)} {word} {last}" if first else last
+
+
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """Name the closest choice, or list the choices when none is close."""
     choices = list(choices)

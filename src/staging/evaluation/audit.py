@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from staging.core.arrays import Array
+from staging.core.errors import counted
 from staging.core.statistics import differs_by_class
 from staging.data.checks.findings import PeopleFound
 from staging.data.cohort import Cohort
@@ -51,9 +52,11 @@ def audit(
 
 def _separation(shared: Sequence[Sequence[int]], people: PeopleFound) -> _Rules:
     trained, prepared = np.sum(shared, axis=0)
-    detail = f"Over {len(shared)} splits, {trained} held-out people were among those trained on. {people.statement}"
+    overlap = counted(trained, "held-out person was", "held-out people were")
+    detail = f"Over {counted(len(shared), 'split')}, {overlap} among those trained on. {people.statement}"
     yield "Independent test rows", not trained and people.checked, detail
-    detail = f"Imputation, scaling, components and selection learnt from {prepared} held-out people."
+    seen = counted(prepared, "held-out person", "held-out people")
+    detail = f"Imputation, scaling, components and selection learnt from {seen}."
     yield "Selection, embedding and tuning on training rows only", not prepared + trained, detail
 
 
@@ -94,7 +97,7 @@ def subgroup_scores(held: HeldOut, cohort: Cohort, weights: Array, seed: int) ->
     drawn = np.vstack([np.ones(len(weights)), bootstrap_counts(cohort.groups, seed, 200)]) * weights
     rows = []
     for name, column in variables.items():
-        for level in sorted(column.dropna().unique())[:12]:
+        for level in column.dropna().sort_values().unique()[:12]:
             own = ((column == level).to_numpy() & (cohort.y >= 0))[held.rows]
             scored = held.rows[own]
             people = people_by_class(cohort, scored)

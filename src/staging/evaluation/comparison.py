@@ -68,6 +68,25 @@ def paired_tests(cells: Mapping[Cell, Scores], constant: Scores) -> pd.DataFrame
     return table.assign(q=q_values(table["p"].to_numpy()))
 
 
+def lead_of_best(cells: Mapping[Cell, Scores], demographics: Scores | None) -> pd.DataFrame:
+    """The paired gain in AUC of the best cell over the `next`, and over the `base` or else the `demographics`.
+
+    The base is the set whose groups every other set has, with the best cell's model and selection.
+    """
+    best, *others = sorted(cells, key=lambda cell: -np.nan_to_num(cells[cell].estimate(MACRO_AUC)["mean"]))
+    alike = [cell for cell in cells if (cell.model, cell.selection) == (best.model, best.selection)]
+    bases = [cell for cell in alike if len(alike) > 1 and all(set(cell.groups) <= set(one.groups) for one in alike)]
+    rivals = [*(("next", cell) for cell in others[:1]), *(("base", cell) for cell in bases[:1] if cell != best)]
+    rows = [
+        {"over": role, "markers": cell.title, "model": cell.model, "selection": cell.selection}
+        | cells[best].gain(cells[cell], MACRO_AUC)
+        for role, cell in rivals
+    ]
+    if demographics and not bases:
+        rows.append({"over": "demographics"} | cells[best].gain(demographics, MACRO_AUC))
+    return pd.DataFrame(rows, columns=["over", "markers", "model", "selection", "mean", "low", "high", "p"])
+
+
 def mixed_effects(cells: Mapping[Cell, Scores]) -> pd.DataFrame:
     """Each group's effect on AUC, beside that of the model, with a random intercept for the resplit.
 

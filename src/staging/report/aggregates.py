@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from staging.core.errors import InputError, some
@@ -17,13 +18,16 @@ from staging.run.folder import Run
 # Only these leave with an export, so a new file is private until it is listed here.
 _COPIED = (
     *("panel.csv", "SIMULATED.txt", "explain/features.csv", "explain/importance.csv", "comparison/*.csv"),
-    *("network/arcs.csv", "genes/*.txt", "genes/*.gmt", "genes/*.rnk", "genes/ranked.csv", "genes/genes.csv"),
-    *("genes/all_probes.csv", "genes/class_markers.csv", "genes/cell_types.csv", "genes/enrichment.csv"),
+    *("network/arcs.csv", "genes/*.txt", "genes/*.gmt", "genes/*.rnk", "explain/loadings.csv"),
+    *("genes/cell_types.csv", "genes/enrichment.csv"),
     *("genes/marker_relations.csv", "genes/shift_relations.csv", "genes/rank_enrichment.csv"),
 )
 _SCREENED = ("cohort_table", "subgroups", "network/marker_differences", "network/risk_groups")
+_WITH_CLASS_MEANS = ("genes/ranked", "genes/genes", "genes/all_probes", "genes/class_markers")
+_MOST_BATCHES = 8
+OTHER_BATCHES = "others"
 _SMALL_COUNT = re.compile(
-    r"(?<![\d,.])[1-4](?= (of [\d,]+ )?(samples|people|rows|pairs|arrays|others|held-out|with different))"
+    r"(?<![\d,.])[1-4](?= (of [\d,]+ )?(samples?|people|person|rows?|pairs?|arrays?|others?|held-out|with different))"
 )
 _P_VALUE = re.compile(r" ?\([^()]*\bp = [^()]*\)|^p = .*")
 
@@ -63,6 +67,14 @@ class Aggregates(Run):
         table = super().table(name)
         if name == "cohort_table":
             return self._cohort_table()
+        if name == "genes/expression":
+            return pd.DataFrame()
+        if name == "genes/pca":
+            return component_groups(table, self.table("cohort"))
+        if name == "genes/distributions":
+            return self._without_lone_means(_without_percentiles(table, self.classes))
+        if name in _WITH_CLASS_MEANS:
+            return self._without_lone_means(table)
         if name == "excluded":  # a reason can quote a sample's own label
             return table.assign(reason=table["reason"].astype(object).str.replace(r" '.*'", "", regex=True))
         if name == "subgroups":  # the counts of those shown would give away those that are not
@@ -80,15 +92,70 @@ class Aggregates(Run):
         for name in _SCREENED:
             if not (table := self.optional_table(name)).empty:
                 write_csv(folder / f"{name}.csv", table)
-        for path in (path for pattern in _COPIED for path in self.path.glob(pattern)):
+        for name in _WITH_CLASS_MEANS if len(self._seldom_measured) else ():
+            if self._table_file(name):
+                write_csv(folder / f"{name}.csv", self.table(name), digits=5)
+        whole = [] if len(self._seldom_measured) else [f"{name}.csv" for name in _WITH_CLASS_MEANS]
+        for path in (path for pattern in (*_COPIED, *whole) for path in self.path.glob(pattern)):
             with replacing(folder / path.relative_to(self.path)) as partial:
                 shutil.copyfile(path, partial)
+
+    @cached_property
+    def _seldom_measured(self) -> pd.Series:
+        """The probes that some class has in one to four people."""
+        probes = Run(self.path).optional_table("genes/distributions")
+        counts = probes.filter([f"measured_{name}" for name in self.classes])
+        return probes.get("feature", pd.Series())[((counts > 0) & (counts < SMALLEST_CELL)).any(axis=1)]
+
+    def _without_lone_means(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A class mean of a few values gives them away, and so does its difference from another."""
+        lone = table.get("feature", table.get("best_probe")).isin(self._seldom_measured)
+        hidden = table.filter(regex="^(log2_fold_change|sd_)").columns.union([f"mean_{name}" for name in self.classes])
+        return table.assign(**{name: table[name].mask(lone) for name in table.columns.intersection(hidden)})
 
     def _cohort_table(self) -> pd.DataFrame:
         if not (table := self.optional_table("cohort_table_shareable")).empty:
             return table
         people = self.table("cohort")  # a run of format 1 has only this to go by
         return cohort_table(Cohort(Features.from_columns(people[[]]), people, Origin(""), self.classes), shareable=True)
+
+
+def pooled_levels(scores: pd.DataFrame, cohort: pd.DataFrame) -> pd.Series:
+    """Each person's batch, with the smallest pooled until few remain and all have five people."""
+    batch, people = scores["batch"].fillna("unknown"), _subjects(scores, cohort)
+    sizes = people.groupby(batch).nunique().sort_values(ascending=False, kind="stable")
+    named = sizes.index[sizes >= SMALLEST_CELL][: _MOST_BATCHES - (len(sizes) > _MOST_BATCHES)]
+    while len(named) and 0 < people[~batch.isin(named)].nunique() < SMALLEST_CELL:
+        named = named[:-1]
+    return batch.where(batch.isin(named), OTHER_BATCHES)
+
+
+def component_groups(scores: pd.DataFrame, cohort: pd.DataFrame) -> pd.DataFrame:
+    """The centre and covariance of the principal components in each class and batch of five or more people."""
+    levels = {"label": scores["label"]} | ({"batch": pooled_levels(scores, cohort)} if "batch" in scores else {})
+    rows, people = [], _subjects(scores, cohort)
+    for by, level in levels.items():
+        for (stage, name), part in scores.groupby(["stage", level], sort=False):
+            if people[part.index].nunique() >= SMALLEST_CELL:
+                (first, both), (_, second) = np.cov(part["pc1"], part["pc2"])
+                centre = {"stage": stage, "by": by, "level": name, "pc1": part["pc1"].mean(), "pc2": part["pc2"].mean()}
+                rows.append(centre | {"variance1": first, "variance2": second, "covariance": both})
+    if not rows:
+        return pd.DataFrame()
+    by_stage = scores.filter(["stage", "variable", "pc1_share", "pc2_share"]).drop_duplicates("stage")
+    return by_stage.merge(pd.DataFrame(rows).sort_values(["by", "level"], ascending=[False, True]), on="stage")
+
+
+def _subjects(scores: pd.DataFrame, cohort: pd.DataFrame) -> pd.Series:
+    return scores["sample_id"].map(cohort.set_index("sample_id")["subject_id"])
+
+
+def _without_percentiles(probes: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
+    """A percentile is some person's value. With the mean, an SD gives away the odd few among many alike."""
+    for name in classes:
+        if (untied := probes.get(f"untied_{name}")) is not None:
+            probes[f"sd_{name}"] = probes[f"sd_{name}"].mask((untied > 0) & (untied < SMALLEST_CELL))
+    return probes.drop(columns=probes.filter(regex=r"^(p\d+|measured|untied)_").columns)
 
 
 def without_small_counts(text: str) -> str:

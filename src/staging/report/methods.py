@@ -1,36 +1,57 @@
-"""A methods paragraph written from what a run did."""
+"""The methods of a manuscript, written from what a run did."""
 
 from collections.abc import Iterator
 
-from staging.report.summary import arm_title, arms
+from staging.core.errors import counted, joined
+from staging.core.storage import read_json
+from staging.report.aggregates import Aggregates, without_small_counts
+from staging.report.grid import set_name
+from staging.report.items import Section, item, text
+from staging.report.names import group_name, method_name, variable_name
+from staging.report.references import cited
+from staging.report.summary import arm_title, arms, prose
 from staging.run.folder import Run
 
 _Sentences = Iterator[str]
+_SCALES = {
+    "log": "Expression values were already on a log scale",
+    "intensity": "Expression intensities were transformed by a generalised base-2 logarithm",
+    "counts": "Expression counts were transformed by a generalised base-2 logarithm",
+}
 
 
 def methods_paragraph(run: Run) -> str:
-    """Text for a manuscript."""
-    parts = (_people, _labels, _splits, _preparation, _selection_and_model, _scoring, _comparison, _genes, _software)
-    return " ".join(sentence for part in parts for sentence in part(run) if sentence)
+    """Text for a manuscript, with the numbers of its references."""
+    return "\n\n".join(_written(run)[0])
+
+
+def _written(run: Run) -> tuple[list[str], list[str]]:
+    topics = (
+        (_people, _splits),
+        (_preparation, _selection_and_model),
+        (_scoring, _comparison, _explanation),
+        (_genes,),
+        (_software,),
+    )
+    paragraphs = [prose(" ".join(filter(None, (one for part in parts for one in part(run))))) for parts in topics]
+    if isinstance(run, Aggregates):
+        paragraphs = list(map(without_small_counts, paragraphs))
+    return cited(filter(None, paragraphs))
 
 
 def _people(run: Run) -> _Sentences:
-    record, kinds = run.record, {"genes": "expression features", "markers": "clinical markers"}
-    counts = ", ".join(f"{count:,} {name}" for name, count in record["samples"].items())
-    features = " and ".join(f"{count:,} {kinds[kind]}" for kind, count in record["features"].items() if count)
-    warning = "SIMULATED data: " if record["simulated"] else ""
-    yield (
-        f"We analysed {warning}{sum(record['samples'].values()):,} samples ({counts}; {record['source']}) from "
-        f"{record['people']:,} people, with {features}."
-    )
-    if sum(record["samples"].values()) > record["people"] and "external" not in record:
+    record, kinds = run.record, {"genes": "expression feature", "markers": "clinical marker"}
+    counts = joined(f"{count:,} {name}" for name, count in record["samples"].items())
+    features = joined(counted(count, kinds[kind]) for kind, count in record["features"].items() if count)
+    samples = sum(record["samples"].values())
+    yield "All data were SIMULATED." * record["simulated"]
+    yield f"We analysed {features} in {samples:,} samples ({counts}) from {record['people']:,} people."
+    yield f"The source was {'the ' * record['source'].startswith('simulated')}{record['source']}."
+    yield record["methods"]["task"]
+    if samples > record["people"] and "external" not in record:
         yield "All samples of a person stayed on one side of every split."
     if any(finding["check"] == "tiny batches" for finding in record["checks"]):
         yield "Batches too small to correct were each held out whole."
-
-
-def _labels(run: Run) -> _Sentences:
-    yield run.record["methods"]["task"]
 
 
 def _splits(run: Run) -> _Sentences:
@@ -44,9 +65,11 @@ def _splits(run: Run) -> _Sentences:
             yield "Its features were given the training means and SDs, without its labels."
         return
     split, repeats = run.settings.split, run.settings.resplits
-    held = f"{split.test_size:.0%} of people" if split.test_size < 1 else f"{split.test_size:.0f} people"
+    held = f"{split.test_size:.0%} of people" if split.test_size < 1 else counted(split.test_size, "person", "people")
     schemes = {
-        "resplit": f"{repeats} stratified resplit{'s, each' * (repeats > 1)} holding out {held}",
+        "resplit": f"{repeats} stratified resplits, each holding out {held}"
+        if repeats > 1
+        else f"one stratified split that held out {held}",
         "kfold": f"{f'{repeats} repeats of ' * (repeats > 1)}stratified {split.folds}-fold cross-validation by person",
         "leave_two_out": "leaving out two people at a time",
         "leave_batch_out": "leaving out one batch at a time",
@@ -56,18 +79,26 @@ def _splits(run: Run) -> _Sentences:
 
 
 def _preparation(run: Run) -> _Sentences:
-    yield run.record["scale"]
+    if scale := (run.record["genes"] or {}).get("scale"):
+        yield f"{_SCALES[scale['kind']]}{', with zeros taken as missing' * scale['zeros_missing']}."
+        yield "Each sample was normalised by its median ratio to a reference profile." * scale["normalised"]
+    else:
+        yield run.record["scale"]
     preprocess = run.settings.preprocess
-    removed = list(dict.fromkeys([*run.record["corrected"], *preprocess.remove]))
-    correction = f"{', '.join(removed)} effects were regressed out without the label, " if removed else ""
+    removed = joined(map(variable_name, dict.fromkeys([*run.record["corrected"], *preprocess.remove])))
     scaling = "standardised" if preprocess.scaling == "standard" else "scaled to the range 0 to 1"
-    yield (
-        f"Using training rows alone, missing values were imputed by the mean or mode, {correction}and features were "
-        f"{scaling}."
-    )
+    steps = [
+        "missing values were imputed by the mean or mode",
+        *[f"the effects of {removed} were regressed out without the label"] * bool(removed),
+        f"features were {scaling}",
+    ]
+    yield f"Using the training samples alone, {joined(steps)}."
     for name in dict.fromkeys(run.settings.named_groups):
         if (group := run.settings.groups.get(name)) and group.components:
-            yield f"The markers of {name} entered as {group.components} principal components of the training rows."
+            yield (
+                f"The group \u2018{group_name(run, name)}\u2019 entered as "
+                f"{counted(group.components, 'principal component')} of its markers in the training samples."
+            )
 
 
 def _selection_and_model(run: Run) -> _Sentences:
@@ -80,66 +111,88 @@ def _scoring(run: Run) -> _Sentences:
     if run.record["overlap"] is None:
         widened = ", with its variance doubled to allow for overlapping training sets"
         interval = "a bootstrap of people" + (widened if run.record.get("bootstrap_widened") else "")
-    baselines = "; ".join(arm_title(arm) for arm in arms(run, "baseline"))
-    yield "The predicted class was the one most raised above its prevalence."
+    yield "The predicted class was the one whose probability was most raised above its prevalence."
     scores = "are means over all held-out sets"
     if "external" in run.record:
         scores = "are those of this cohort"
     elif "fold" in run.predictions:
         repeats = run.predictions["resplit"].nunique()
-        scores = "were computed on the pooled predictions of all folds" + f", as a mean over {repeats} repeats" * (
-            repeats > 1
-        )
+        mean = f", as a mean over {repeats} repeats" * (repeats > 1)
+        scores = f"were computed on the pooled predictions of all folds{mean}"
     elif run.settings.resplits == 1:
         scores = "are those of the one held-out set"
-    yield (
-        f"Scores {scores}, with 95% intervals from {interval}, and were compared on the same "
-        f"splits with these baselines: {baselines}."
-    )
+    yield "The main measure was the area under the ROC curve (AUC), averaged over the classes."
+    yield f"Scores {scores}, with 95% intervals from {interval}."
+    yield f"The model was compared on the same people with {joined(map(arm_title, arms(run, 'baseline')))}."
+    yield "Calibration was assessed by its slope and intercept, and clinical usefulness by decision curves."
     if test := run.metrics.get("permutation"):
-        count = len(test["null"])
-        yield f"The whole pipeline was repeated on {count} permutations of the labels, by person and within batch."
+        count = counted(len(test["null"]), "permutation")
+        yield f"The whole pipeline was repeated on {count} of the labels, by person and within batch."
 
 
 def _comparison(run: Run) -> _Sentences:
     if (grid := run.optional_table("comparison/grid")).empty:
         return
-    axes = {"markers": "marker sets", "model": "models", "selection": "selection methods"}
-    compared = [
-        f"{len(values)} {title} ({'; '.join(values)})"
-        for column, title in axes.items()
-        if len(values := grid[column].unique()) > 1
-    ]
-    if compared:
+    axes = {
+        "marker sets": [set_name(run, title, spelt_out=True) for title in grid["markers"].unique()],
+        "models": list(map(method_name, grid["model"].unique())),
+        "selection methods": list(map(method_name, grid["selection"].unique())),
+    }
+    if compared := [f"{len(names)} {title} ({'; '.join(names)})" for title, names in axes.items() if len(names) > 1]:
+        crossed = ", in every combination" * (len(compared) > 1)
+        yield f"On the same people and splits we compared {joined(compared)}{crossed}."
         yield (
-            f"On the same people and splits we compared {' by '.join(compared)}; paired differences in AUC were "
-            "corrected in the same way, and their p values adjusted by the Benjamini-Hochberg method."
+            "Paired differences in AUC had intervals of the same kind, and their p values were adjusted by the "
+            "Benjamini-Hochberg method."
         )
+
+
+def _explanation(run: Run) -> _Sentences:
+    if (run.path / "explain" / "shap.parquet").exists():
+        lime = ", and for a few samples also by LIME" * bool(read_json(run.path / "explain" / "lime.json"))
+        yield f"Held-out predictions were explained by SHAP values{lime}."
 
 
 def _genes(run: Run) -> _Sentences:
-    if genes := run.record.get("genes"):
-        adjusted = f", adjusted for {', '.join(genes['adjusted_for'])}" if genes["adjusted_for"] else ""
-        test, rule = "differences between classes", ""
-        if "hidden_factors" in genes:
-            pairs = run.record["ordered"] and len(run.classes) > 2
-            test = "a linear trend and each pair of stages (weighted Bonferroni)" if pairs else test
-            test += " by moderated t statistics (Smyth 2004)"
-            if count := genes["hidden_factors"]:
-                adjusted += (
-                    f", allowing for {count} hidden factors by robust regression of effects on loadings (Wang 2017)"
-                )
-        elif run.record["ordered"]:  # format 1
-            test, rule = "a linear trend with stage", " and held-out SHAP values did not contradict its direction"
-        unit = "the mean of each person's samples" if genes.get("averaged") else "one sample a person"
-        design = f"within people, on {unit} in each class" if genes.get("paired") else f"on {unit}"
-        if genes.get("incomplete"):
-            design += f" ({genes['tested_samples']:,} with known {' and '.join(genes['incomplete'])})"
-        yield (
-            f"Every probe was tested for {test} {design}{adjusted}, and was listed if its "
-            f"Benjamini-Hochberg q was at most 0.05{rule}."
-        )
+    if not (genes := run.record.get("genes")):
+        return
+    test, rule = "differences between classes", ""
+    if "hidden_factors" in genes:
+        if run.record["ordered"] and len(run.classes) > 2:
+            test = "a linear trend with stage and for differences between each pair of stages"
+            test += ", combined by a weighted Bonferroni rule,"
+        test += " using moderated t statistics"
+    elif run.record["ordered"]:  # format 1
+        test, rule = "a linear trend with stage", " and held-out SHAP values did not contradict its direction"
+    yield f"Separately from the classifier, every probe was tested for {test}."
+    unit = "the mean of each person's samples" if genes.get("averaged") else "one sample a person"
+    design = f"compared classes within people, on {unit} in each class" if genes.get("paired") else f"used {unit}"
+    if genes.get("incomplete"):
+        design += f" ({genes['tested_samples']:,} with known {joined(map(variable_name, genes['incomplete']))})"
+    adjusted = joined(map(variable_name, genes["adjusted_for"]))
+    yield f"The tests {design}{f' and were adjusted for {adjusted}' * bool(adjusted)}."
+    if count := genes.get("hidden_factors"):
+        yield f"They allowed for {counted(count, 'hidden factor')} by a robust regression of effects on loadings."
+    yield f"A probe was listed if its Benjamini-Hochberg q was at most 0.05{rule}."
+    if run.settings.explain.pathways:
+        ranks = ", and by Mann-Whitney tests of the ranks of all genes" * run.record["ordered"]
+        yield f"Pathways were tested by hypergeometric tests of each list among the measured genes{ranks}."
 
 
 def _software(run: Run) -> _Sentences:
+    yield "The design was checked against the rules of Ansart and colleagues."
     yield f"Analyses used ad-staging {run.record['versions'].get('ad-staging', '')}, with seed {run.settings.seed}."
+    yield "The accompanying checklist follows TRIPOD+AI."
+
+
+@text()
+def _methods(run: Run) -> list[str]:
+    return _written(run)[0]
+
+
+@item("references", "References")
+def _references(run: Run) -> list[str]:
+    return _written(run)[1]
+
+
+SECTION = Section("methods", "Methods", (_methods, _references))

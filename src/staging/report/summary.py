@@ -1,14 +1,18 @@
 """The verdict and the tables that the page and the terminal both show."""
 
+import re
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
+from staging.core.errors import counted, joined
 from staging.evaluation.curves import predictive_values
 from staging.evaluation.intervals import interval_text
 from staging.evaluation.metrics import pair_key
+from staging.report.grid import comparison_in_words
+from staging.report.names import capitalised, list_name, variable_name
 from staging.run.folder import Run
 
 _ARM_TITLES = {
@@ -22,6 +26,10 @@ _ARM_TITLES = {
     "inflated_by_leakage": "INFLATED: selection before splitting",
 }
 _QUALITIES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
+# A stored sentence may count one thing in the plural.
+_ONE = re.compile(r"(?<![\d,.])\b1 (feature|probe|gene|sample|row|repeat|split|pair|other|year)s\b( \w+)?")
+_SINGULAR = {" were": " was", " are": " is", " have": " has", " lack": " lacks", " differ": " differs"}
+_MOST_DOUBTS = 3
 _OVERALL = {
     "Micro ROC AUC": ("auc", "micro"),
     "Macro PR AUC": ("pr_auc", "macro"),
@@ -44,11 +52,32 @@ def title(run: Run) -> str:
 
 def verdict(run: Run) -> list[str]:
     """How well each class is recognised, and whether that beats the baselines, in plain words."""
-    headline = f"Macro AUC is {interval_text(run.metrics['auc']['macro'])}."
-    lines = [headline, *_other_explanations(run), *_recognition(run), *_standing(run)]
-    if test := run.metrics.get("permutation"):
-        lines.append(f"Against {len(test['null'])} label permutations, p = {test['p']:.3g}.")
-    return lines
+    return [headline(run), *_other_explanations(run), *_recognition(run), *_standing(run), *comparison_in_words(run)]
+
+
+def headline(run: Run) -> str:
+    """The one score."""
+    return f"Macro AUC is {interval_text(run.metrics['auc']['macro'])}."
+
+
+def first_screen(run: Run) -> dict[str, Any]:
+    """The verdict as the page opens with it: the `headline`, some paragraphs of `findings`, and any `doubts`."""
+    findings = [[*_recognition(run), *_standing(run)], comparison_in_words(run), [gene_counts(run)]]
+    doubts = [*_other_explanations(run), *(prose(finding["message"]) for finding in run.record["checks"])]
+    if len(doubts) > _MOST_DOUBTS + 1:
+        doubts[_MOST_DOUBTS:] = [f"The checks of the data made {len(doubts) - _MOST_DOUBTS} more findings."]
+    if unmet := [entry["rule"] for entry in run.record["audit"] if not entry["met"]]:
+        doubts.append(f"Design rules not met: {'; '.join(rule[0].lower() + rule[1:] for rule in unmet)}.")
+    return {"headline": headline(run), "findings": list(filter(None, map(" ".join, findings))), "doubts": doubts}
+
+
+def gene_counts(run: Run) -> str:
+    """How many genes each list has; nothing for a study without lists."""
+    if not (genes := run.record.get("genes")):
+        return ""
+    if not any(genes["lists"].values()):
+        return "No gene is listed."
+    return f"Genes listed: {joined(f'{count:,} {list_name(name)}' for name, count in genes['lists'].items())}."
 
 
 def _other_explanations(run: Run) -> Iterator[str]:
@@ -57,7 +86,7 @@ def _other_explanations(run: Run) -> Iterator[str]:
     for arm in arms(run, "baseline"):
         if arm["name"] not in ("technical", "demographic") or (arm["auc"]["low"] or 0) <= 0.5:
             continue
-        alone = f"{arm_title(arm)[0].upper()}{arm_title(arm)[1:]} alone score {arm['auc']['mean']:.2f}"
+        alone = f"{capitalised(arm_title(arm))} alone score {arm['auc']['mean']:.2f}"
         if (own["low"] or 0) > 0.5 and (arm["gain"]["low"] or 0) <= 0:
             yield f"{alone}, and the model is not clearly better, so they may explain its score."
         elif arm["name"] == "technical":
@@ -93,7 +122,9 @@ def _standing(run: Run) -> Iterator[str]:
         low, high = arm["gain"]["low"] or 0, arm["gain"]["high"] or 0
         outcome = "beats" if low > 0 else "is worse than" if high < 0 else "is not clearly different from"
         outcomes[outcome].append(arm_title(arm))
-    yield from (f"The model {outcome} {'; '.join(names)}." for outcome, names in outcomes.items() if names)
+    yield from (f"The model {outcome} {joined(names)}." for outcome, names in outcomes.items() if names)
+    if test := run.metrics.get("permutation"):
+        yield f"Against {counted(len(test['null']), 'label permutation')}, p = {test['p']:.3g}."
 
 
 def arms(run: Run, *roles: str) -> list[dict[str, Any]]:
@@ -103,7 +134,7 @@ def arms(run: Run, *roles: str) -> list[dict[str, Any]]:
 
 def arm_title(arm: dict[str, Any]) -> str:
     """What an arm is, with the variables that a baseline actually had."""
-    variables = ", ".join(name.upper() if name in ("apoe4", "rin") else name for name in arm["variables"])
+    variables = ", ".join(map(variable_name, arm["variables"]))
     return _ARM_TITLES[arm["name"]] + (f" ({variables})" if variables else "")
 
 
@@ -155,17 +186,6 @@ def predictive_value_table(run: Run) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Class", "Prevalence", "Positive predictive value", "Negative predictive value"])
 
 
-def grid_scores(run: Run) -> pd.DataFrame:
-    """The comparison grid, one cell a row, with its intervals as text."""
-    if (grid := run.optional_table("comparison/grid")).empty:
-        return grid
-    table = grid[[name for name in ("markers", "model", "selection") if name == "model" or grid[name].nunique() > 1]]
-    for name, heading in (("auc", "ROC AUC"), ("pr_auc", "PR AUC")):
-        found = grid[[name, f"{name}_low", f"{name}_high"]].set_axis(["mean", "low", "high"], axis=1)
-        table = table.assign(**{heading: found.apply(interval_text, axis=1)})
-    return table.join(grid.filter(["accuracy", "sensitivity", "specificity", "cost"]))
-
-
 def survivors(run: Run) -> pd.DataFrame:
     """How many features each step of the selection left, over the splits; empty if there was no selection."""
     done = run.table("resplits")
@@ -176,7 +196,18 @@ def survivors(run: Run) -> pd.DataFrame:
     )
     if steps.shape[1] < 2:
         return pd.DataFrame()
-    return steps.agg(["median", "min", "max"]).T.reset_index(names="Features left after")
+    counts = steps.agg(["median", "min", "max"]).T.set_axis(["Median", "Fewest", "Most"], axis=1)
+    return counts.map(lambda count: f"{count:,.1f}".removesuffix(".0")).reset_index(names="Step")
+
+
+def prose(text: str) -> str:
+    """A sentence that a run stored, in which one thing is singular."""
+    return _ONE.sub(lambda found: f"1 {found[1]}{_SINGULAR.get(found[2], found[2] or '')}", text)
+
+
+def p_text(p: float) -> str:
+    """A p or q value to two significant digits."""
+    return "" if pd.isna(p) else f"{p:.1e}" if p < 1e-3 else f"{p:#.2g}"
 
 
 def cell_text(value: Any) -> str:
@@ -186,7 +217,7 @@ def cell_text(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if not isinstance(value, float):
-        return str(value)
+        return value if isinstance(value, str) else str(value)
     if value.is_integer() or abs(value) >= 1000:
         return f"{value:,.0f}"
     return f"{value:.1e}" if abs(value) < 1e-3 else f"{value:.3f}"

@@ -7,7 +7,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from staging.core.errors import counted
 from staging.report import summary
+from staging.report.grid import grid_scores
+from staging.report.names import capitalised
 from staging.run.folder import Run
 
 if TYPE_CHECKING:
@@ -23,13 +26,12 @@ def print_summary(run: Run) -> None:
     """One table of a run's scores, then its verdict and where its files are."""
     console = _console()
     console.print(_scores(run))
-    if len(grid := summary.grid_scores(run)):
-        too_wide = ["accuracy", "sensitivity", "specificity"] if "markers" in grid else ["PR AUC"]
-        print_table(grid.drop(columns=too_wide, errors="ignore"), "Comparison (the best cell is optimistic)")
+    if len(grid := grid_scores(run)):
+        too_wide = ["Accuracy", "Sensitivity", "Specificity"] if "Markers" in grid else ["PR AUC"]
+        print_table(grid.drop(columns=too_wide, errors="ignore"), "Comparison")
     console.print(" ".join([*summary.verdict(run), run.record.get("people_found", "")]))
     if genes := run.record.get("genes"):
-        counts = ", ".join(f"{count:,} {name}" for name, count in genes["lists"].items())
-        console.print(f"Genes: {counts}. {genes['explanation']}")
+        console.print(f"{summary.gene_counts(run)} {genes['explanation']}")
         if genes.get("shift"):
             console.print(genes["shift"])
     if external := run.record.get("external"):
@@ -49,9 +51,8 @@ def print_inspection(inspection: "Inspection") -> None:
             pd.Series(cohort.excluded).value_counts().rename_axis("reason").reset_index(name="samples"), "Excluded"
         )
     _console().print(inspection.people.statement)
-    _console().print(
-        f"The checks made {len(inspection.findings)} findings." if inspection.findings else "The checks found nothing."
-    )
+    found = len(inspection.findings)
+    _console().print(f"The checks made {counted(found, 'finding')}." if found else "The checks found nothing.")
 
 
 def print_explanation(found: dict[str, Any], simulated: bool) -> None:
@@ -88,7 +89,7 @@ def _scores(run: Run) -> Table:
             table.add_row(f"{name}: {column}", by_class.at[name, column])
     table.add_section()
     for arm, auc, gain in summary.baseline_scores(run).to_numpy():
-        table.add_row(arm[0].upper() + arm[1:], auc, gain)
+        table.add_row(capitalised(arm), auc, gain)
     return table
 
 

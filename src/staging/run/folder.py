@@ -7,10 +7,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import yaml
@@ -24,6 +25,10 @@ from staging.core.targets import described
 from staging.data.cohort import Cohort
 from staging.evaluation.metrics import class_key
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TABLE_SUFFIXES = (".csv", ".parquet")
 _LOCK = ".lock"
 _RESULT_SUFFIXES = (".csv", ".json", ".yaml", ".parquet", ".txt", ".gmt", ".rnk")
 _PACKAGES = (
@@ -34,7 +39,7 @@ _PACKAGES = (
 
 @dataclass(frozen=True)
 class Run:
-    """A run folder. `metrics`, `predictions` and `table` give its results."""
+    """A run folder. `metrics`, `predictions`, `table` and `figure` give its results."""
 
     path: Path
 
@@ -132,18 +137,42 @@ class Run:
         return people["weight"] if "time" in people else pd.Series(1.0, people.index)
 
     def table(self, name: str) -> pd.DataFrame:
-        """A CSV file by its name without the suffix, such as `genes/ranked`."""
-        if not (path := self.path / f"{name}.csv").exists() and f"{name}.csv" not in self.record.get("files", ()):
-            found = (path.relative_to(self.path).as_posix()[:-4] for path in self.path.glob("**/*.csv"))
+        """A CSV or Parquet file by its name without the suffix, such as `genes/ranked`."""
+        if not (path := self._table_file(name)):
+            paths = (path for suffix in _TABLE_SUFFIXES for path in self.path.glob(f"**/*{suffix}"))
+            found = (path.relative_to(self.path).with_suffix("").as_posix() for path in paths)
             raise InputError(
                 f"The run has no table '{name}'. {suggest(name, sorted(found, key=lambda one: one.count('/')))}"
             )
-        return storage.read_csv(path)
+        if name not in self._tables:
+            self._tables[name] = storage.read_csv(path) if path.suffix == ".csv" else _read_parquet(path)
+        return self._tables[name].copy()
 
     def optional_table(self, name: str) -> pd.DataFrame:
         """A table that only some studies write; empty if this one did not."""
-        written = (self.path / f"{name}.csv").exists() or f"{name}.csv" in self.record.get("files", ())
-        return self.table(name) if written else pd.DataFrame()
+        return self.table(name) if self._table_file(name) else pd.DataFrame()
+
+    @cached_property
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {}
+
+    def _table_file(self, name: str) -> Path | None:
+        files = (f"{name}{suffix}" for suffix in _TABLE_SUFFIXES)
+        written = (file for file in files if (self.path / file).exists() or file in self.record.get("files", ()))
+        return next((self.path / file for file in written), None)
+
+    @property
+    def figures(self) -> list[str]:
+        """The names of the figures that `figure` can draw for this run."""
+        return list(_notebook().figure_names(self))
+
+    def figure(self, name: str) -> "Figure":
+        """One of the report's figures, drawn afresh as a Matplotlib figure to restyle and save."""
+        figure: Figure = _notebook().figure(self, name)
+        return figure
+
+    def _repr_html_(self) -> str | None:
+        return str(_notebook().summary_html(self)) if self.finished else None
 
     def of_class(self, metric: str, name: str) -> Any:
         """One class's entry in a metric such as `auc`."""
@@ -153,6 +182,18 @@ class Run:
         """Add to `run.json`."""
         storage.write_json(self.path / "run.json", self.record | entries)
         return Run(self.path)
+
+
+def _notebook() -> Any:
+    """The report is built on `Run`, and loads Matplotlib, so it is looked up only when a run is to be shown."""
+    return import_module("staging.report.notebook")
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(path)
+    except (OSError, ValueError) as error:
+        raise storage.damaged(path, error) from None
 
 
 def with_folder(settings: Settings) -> Settings:

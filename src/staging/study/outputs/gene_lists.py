@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from staging.core.errors import some
+from staging.core.errors import counted, joined, some
 from staging.core.settings import Explain
 from staging.core.statistics import q_values
 from staging.core.storage import write_csv, write_lines
@@ -16,6 +16,7 @@ from staging.genes import lists as genes
 from staging.genes.association import Association
 from staging.genes.hidden_factors import LEAST_PROBES
 from staging.study.outputs import Entries
+from staging.study.outputs.gene_views import write_gene_views
 
 _LIST_FILES = dict(zip(genes.CATEGORIES, ("ad_risk", "ad_moderate_risk", "ad_suppressor"), strict=True))
 _PROBES_WITH_CORRELATES = 1000
@@ -37,7 +38,7 @@ def write_gene_lists(
     """Test every probe, write the tables and lists, and return a summary for `run.json`."""
     folder, features = folder / "genes", cohort.features
     association = Association(cohort, scale)
-    named = explain.cell_markers
+    named, pathways = explain.cell_markers, read_gene_sets(explain.pathways) if explain.pathways else None
     cells = association.cell_scores(read_gene_sets(named) if named else cohort.origin.marker_genes or MARKER_GENES)
     statistics = association.statistics(cells)
     probes = features.table.iloc[: features.gene_count].join(statistics).rename_axis("feature")
@@ -45,7 +46,9 @@ def write_gene_lists(
 
     probes = probes.join(evidence[[*_MODEL_COLUMNS, "shap_direction"]]).fillna(dict.fromkeys(_MODEL_COLUMNS, 0))
     probes = probes.assign(in_final_panel=probes.index.isin(panel), model=genes.model_verdicts(probes))
-    ranked = genes.ranked_probes(genes.categorise(probes))
+    probes = genes.categorise(probes)
+    write_gene_views(folder, association, probes)
+    ranked = genes.ranked_probes(probes)
     ranked = ranked.assign(stand_ins=association.correlated_probes(ranked.index[:_PROBES_WITH_CORRELATES]))
     table = ranked.reindex(columns=[*_RANKED_COLUMNS, *(f"mean_{name}" for name in cohort.classes)]).reset_index()
     write_csv(folder / "ranked.csv", table.assign(simulated=True) if cohort.origin.simulated else table, digits=5)
@@ -64,12 +67,11 @@ def write_gene_lists(
     if cohort.ordered:
         ranking = genes.gsea_ranking(probes)
         write_lines(folder / "all_genes.rnk", ([name, f"{value:.5g}"] for name, value in ranking.items()))
-        if explain.pathways:
-            found = genes.rank_enrichment(ranking, read_gene_sets(explain.pathways))
-            write_csv(folder / "rank_enrichment.csv", found, digits=5)
+        if pathways is not None:
+            write_csv(folder / "rank_enrichment.csv", genes.rank_enrichment(ranking, pathways), digits=5)
     else:
         lists = _write_class_markers(folder, association, probes)
-    notes = _write_for_enrichment(folder, lists, probes, cohort.origin, explain.pathways)
+    notes = _write_for_enrichment(folder, lists, probes, cohort.origin, pathways)
     if cells is not None:
         _write_cell_types(folder, association, cells)
     if features.markers:
@@ -83,6 +85,11 @@ def write_gene_lists(
         "lists": {name: len(symbols) for name, symbols in lists.items()},
         "conflicting": int((by_gene["category"] == "conflicting").sum()),
         "adjusted_for": association.adjusted_for,
+        "scale": {
+            "kind": association.scale.kind,
+            "zeros_missing": association.scale.zeros_missing,
+            "normalised": bool(association.scale.library_genes),
+        },
         "paired": association.paired,
         "averaged": len(association.samples) > len(association.rows),
         "tested_samples": len(association.rows),
@@ -94,15 +101,19 @@ def write_gene_lists(
 
 
 def _write_for_enrichment(
-    folder: Path, lists: dict[str, list[str]], probes: pd.DataFrame, origin: Origin, pathways: str | None
+    folder: Path,
+    lists: dict[str, list[str]],
+    probes: pd.DataFrame,
+    origin: Origin,
+    pathways: dict[str, list[str]] | None,
 ) -> list[str]:
-    """What enrichment tools read and, given a file of pathways, the enrichment itself. Return any note."""
+    """What enrichment tools read and, given pathways, the enrichment itself. Return any note."""
     source = "simulated data" if origin.simulated else origin.name
     write_lines(folder / "lists.gmt", ([name, source, *symbols] for name, symbols in lists.items() if symbols))
     background = sorted(set(genes.background_names(probes)))
     write_lines(folder / "background.txt", ([name] for name in background))
-    if pathways:
-        found = genes.enrichment(lists, read_gene_sets(pathways), background)
+    if pathways is not None:
+        found = genes.enrichment(lists, pathways, background)
         write_csv(folder / "enrichment.csv", found, digits=5)
         if found.empty:
             return ["No enrichment was possible: the lists are empty, or the pathways name none of the measured genes."]
@@ -123,7 +134,8 @@ def _write_shift(folder: Path, association: Association, ranked: pd.DataFrame, c
     write_csv(folder / "shift_relations.csv", relations, digits=5)
     related = relations.loc[relations["q"] <= genes.MOST_Q, "variable"].tolist()
     return (
-        f"{len(shifted):,} more probes differ only along a shift that many share, and are set apart in broad_shift. "
+        f"{counted(len(shifted), 'more probe differs', 'more probes differ')} only along a shift that many share, "
+        "listed apart in broad_shift. "
         "That may be disease or an unrecorded batch, which only a second cohort can tell. Within classes it follows "
         f"{some(related) if related else 'no known variable or cell type'}."
     )
@@ -159,11 +171,9 @@ def _write_marker_relations(folder: Path, association: Association, ranked: pd.D
 
 def _explanation(association: Association, statistics: pd.DataFrame, lists: dict[str, list[str]]) -> str:
     """Why any list is empty."""
-    significant = int((statistics["q"] <= genes.MOST_Q).sum())
+    significant = (statistics["q"] <= genes.MOST_Q).any()
     if not association.differential.identified:
-        return (
-            f"The lists are empty because the classes cannot be told apart from {', '.join(association.adjusted_for)}."
-        )
+        return f"The lists are empty because the classes cannot be told apart from {joined(association.adjusted_for)}."
     if statistics["p"].isna().all():
         return "The lists are empty because every probe is too rare or constant to test."
     if not association.cohort.ordered:
@@ -177,5 +187,5 @@ def _explanation(association: Association, statistics: pd.DataFrame, lists: dict
             f"{statistics['q'].min():.2g}). "
             "The best candidates are in the table as unsupported."
         )
-    empty = [name for name, symbols in lists.items() if not symbols]
-    return f"Of {significant:,} significant probes, none meets the rule for {' or '.join(empty)}." if empty else ""
+    empty = [category.replace("_", " ") for category, name in _LIST_FILES.items() if not lists[name]]
+    return f"No significant probe meets the rule for {joined(empty, 'or')}." if empty else ""

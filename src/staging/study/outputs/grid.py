@@ -21,9 +21,12 @@ def write_comparison(
     if not cells:
         return {}
     positive = cohort.classes[1] if len(cohort.classes) == 2 and cohort.ordered else None
+    demographics = next((result.scores for result in results if result.name == "demographic"), None)
     tables = {
         "grid": comparison.grid_table(cells, positive, settings.compare.costs),
         "paired_tests": comparison.paired_tests(cells, constant_of(results).scores),
+        "lead_of_best": comparison.lead_of_best(cells, demographics),
+        "groups": _members(results, settings),
         "mixed_effects": comparison.mixed_effects(cells),
     }
     if len(importance):
@@ -32,6 +35,13 @@ def write_comparison(
     for name, table in tables.items():
         write_csv(folder / "comparison" / f"{name}.csv", table)
     return {}
+
+
+def _members(results: Sequence[Evaluated], settings: Settings) -> pd.DataFrame:
+    """The markers that the data has of each configured group."""
+    cohorts = {name: one.cohort for one in results if one.cell for name in one.cell.groups if name in settings.groups}
+    rows = [(name, marker) for name, cohort in cohorts.items() for marker in group_members(cohort, settings, name)]
+    return pd.DataFrame(rows, columns=["group", "marker"])
 
 
 def _group_ranks(groups: dict[str, list[str]], importance: pd.DataFrame) -> pd.DataFrame:

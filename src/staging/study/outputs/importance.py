@@ -1,11 +1,13 @@
-"""Writing each model's Gini and permutation importance, and its partial dependence."""
+"""Writing each model's Gini and permutation importance, its partial dependence, and the loadings of components."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from staging.core.storage import write_csv
+from staging.data.preprocess.transform import Transform
 from staging.explain.importance import consistency
 from staging.run.evaluated import Evaluated
 from staging.run.results import MOST_PERMUTED_INPUTS
@@ -31,6 +33,8 @@ def write_importance(folder: Path, results: Sequence[Evaluated], importance: pd.
         if curves := [curve for result in _by_model(results).values() for curve in _dependences(result, importance)]:
             write_csv(folder / "explain" / "partial_dependence.csv", pd.concat(curves))
     main = results[0]
+    if main.final and len(loadings := _loadings(main.final[0].transform)):
+        write_csv(folder / "explain" / "loadings.csv", loadings)
     skipped = main.cohort.features.markers and any(
         "permutation" not in one.importance for one in main.scored if (main.cohort.y[one.rows] >= 0).any()
     )
@@ -38,6 +42,19 @@ def write_importance(folder: Path, results: Sequence[Evaluated], importance: pd.
         "notes": [f"Permutation importance was skipped where the model has over {MOST_PERMUTED_INPUTS} inputs."]
         * bool(skipped)
     }
+
+
+def _loadings(transform: Transform) -> pd.DataFrame:
+    """The unit-length weights of the scaled markers in each principal component, largest first."""
+    if transform.projection is None:
+        return pd.DataFrame()
+    rows = [
+        (name, transform.features[at], weights[at] / np.linalg.norm(weights))
+        for name, weights in zip(transform.input_features, transform.projection.T, strict=True)
+        if name not in transform.features
+        for at in np.argsort(-np.abs(weights), kind="stable")[: np.count_nonzero(weights)]
+    ]
+    return pd.DataFrame(rows, columns=["component", "feature", "loading"])
 
 
 def _by_model(results: Sequence[Evaluated]) -> dict[str, Evaluated]:

@@ -11,6 +11,7 @@ from PIL import Image
 from helpers import SMALL, expression
 from staging import InputError
 from staging.core import storage
+from staging.core.config import from_options
 from staging.report import canvas
 from staging.report.aggregates import Aggregates
 from staging.report.contents import ITEMS
@@ -93,6 +94,15 @@ def test_a_recipe_has_names_loadings_and_one_colour_a_model(train):
 )
 def test_names_and_units(code, from_adni, name):
     assert marker_name(code, from_adni) == name
+
+
+def test_every_built_in_marker_has_a_name():
+    settings = from_options({})
+    codes = {
+        *settings.modality.default_markers,
+        *(code for group in settings.groups.values() for code in group.markers),
+    }
+    assert not [code for code in codes if "*" not in code and marker_name(code, True) == (code, "")]
 
 
 @pytest.fixture

@@ -74,6 +74,7 @@ _ONLY_IN_ADNI = {
     "FDG": ("FDG PET", "SUVR"),
     "AV45": ("Florbetapir PET", "SUVR"),
     "FBB": ("Florbetaben PET", "SUVR"),
+    "NAV": ("NAV4694 PET", "SUVR"),
     "PIB": ("PiB PET", "SUVR"),
     "CENTILOIDS": ("Amyloid PET", "Centiloids"),
     "ABETA": ("CSF Aβ42", "pg/mL"),

@@ -28,6 +28,17 @@ _GROUPS = {
     "mci_stage": "MCI stage",
     "csf": "CSF",
     "fdg": "FDG PET",
+    "age_sex": "age and sex",
+    "amyloid_pet": "amyloid PET",
+    "amyloid_tracers": "amyloid PET by tracer",
+    "lumipulse_ptau217": "p-tau217 (Lumipulse)",
+    "lumipulse_abeta": "Aβ42/Aβ40 (Lumipulse)",
+    "lumipulse_nfl": "NfL (Lumipulse)",
+    "lumipulse_gfap": "GFAP (Lumipulse)",
+    "simoa_nfl": "NfL (Simoa)",
+    "simoa_gfap": "GFAP (Simoa)",
+    "c2n_ptau217": "p-tau217 ratio (C2N)",
+    "c2n_abeta": "Aβ42/Aβ40 (C2N)",
     "thickness": "cortical thickness",
     "plasma": "plasma proteins",
     "plasma_literature": "plasma (literature)",
@@ -45,8 +56,8 @@ _COMPONENT = re.compile(r"(.+)/PC(\d+)")
 
 
 def capitalised(text: str) -> str:
-    """With a capital first, and the rest as it was."""
-    return text[:1].upper() + text[1:]
+    """With a capital first, unless the first word has a spelling of its own, as p-tau217 and mRNA do."""
+    return text if re.match(r"p-tau|[a-z][A-Z]", text) else text[:1].upper() + text[1:]
 
 
 def method_name(code: str) -> str:

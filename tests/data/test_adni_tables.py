@@ -36,9 +36,9 @@ TEAM,997_S_12008,12008,bl,bl,2025-08-14,10,
 """,
     "PTDEMOG": """PHASE,PTID,RID,VISCODE,VISDATE,PTGENDER,PTDOB,PTDOBYY,PTEDUCAT,PTRACCAT,PTMARRY
 ADNI3,999_S_9001,9001,init,2018-02-20,2,03/1942,1942-01-01,16,5,2
-ADNI2,999_S_9001,9001,v01,2012-02-20,2,03/1942,1942-01-01,-4,5,-4
+ADNI2,999_S_9001,9001,v01,2012-02-20,2,15401,1942-01-01,-4,5,-4
 ADNIGO,999_S_9002,9002,sc,2010-10-15,1,Nov-34,1934-01-01,12,4,1
-ADNI2,999_S_9003,9003,v01,2012-01-02,1,,1944-01-01,20,7,3
+ADNI2,999_S_9003,9003,v01,2012-01-02,1,,1944,20,7,3
 ADNI4,998_S_10004,10004,4_sc,2023-08-14,2,9/1/1953,1953-01-01,14,4|5,6
 ADNI4,998_S_10006,10006,4_sc,2023-07-14,2,09/1953,1953-01-01,14,5,1
 TEAM,997_S_12008,12008,sc,2025-07-14,2,09/1953,1953-01-01,14,5,1
@@ -172,6 +172,12 @@ def test_the_table_of_each_absent_marker_is_named(clean, download):
     assert any("CDR for CDRSB; PACC for mPACCdigit; ADAS for ADAS11, ADAS13" in note for note in clean.origin.notes)
     with pytest.raises(InputError, match=r"no C2N_PRECIVITYAD2_PLASMA table.*group c2n_ptau217"):
         clinical(download, modality__groups=["c2n_ptau217"])
+
+
+def test_a_row_whose_person_cannot_be_told_is_not_dropped(download):
+    (download / "MMSE_08Jan2026.csv").write_text(TABLES["MMSE"].replace("9001", "9.001"))
+    with pytest.raises(InputError, match=r"MMSE_08Jan2026.csv: '9.001' is no RID"):
+        clinical(download)
 
 
 def test_a_marker_that_an_option_names_is_read(download):

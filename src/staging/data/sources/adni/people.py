@@ -74,14 +74,17 @@ def _demographics(table: Table, entered: pd.Series) -> pd.DataFrame:
 
 def _birthdays(table: Table) -> pd.Series:
     """The first of the month of birth, as ADNI counts age; the middle of the year where only that is given."""
-    spelt = table.text("PTDOB")
-    born = pd.to_datetime(spelt.map({text: _month_of(text) for text in spelt.dropna().unique()}))
-    year = table.text("PTDOBYY").str.extract(r"\b((?:19|20)\d\d)\b", expand=False)
-    return born.fillna(pd.to_datetime(year + "-07-01", format="%Y-%m-%d"))
+    month, year = (
+        pd.to_datetime(spelt.map({text: _month_of(text) for text in spelt.dropna().unique()}))
+        for spelt in (table.text("PTDOB"), table.text("PTDOBYY").str.replace(r"^(19\d\d)$", r"01/\1", regex=True))
+    )
+    return month.fillna(year + pd.DateOffset(months=6))
 
 
 def _month_of(text: str) -> pd.Timestamp:
-    """`03/1941`, or what a spreadsheet makes of it: `Mar-41`, `3/1/1941`, `01.03.1941` or `1941-03-01`."""
+    """`03/1941`, or what a spreadsheet makes of it: `Mar-41`, `3/1/1941`, `1941-03-01` or a count of days."""
+    if re.fullmatch(r"[3-9]\d{3}|[1-3]\d{4}", text):
+        return pd.Timestamp("1899-12-30") + pd.Timedelta(days=int(text))
     parts = [_MONTHS.get(word[:3].lower()) or word for word in re.findall(r"\d+|[A-Za-z]+", text)[:3]]
     numbers = [int(part) for part in parts if str(part).isdigit()]
     if len(numbers) < 2:

@@ -22,7 +22,7 @@ from staging.data.sources.adni.download import PROFILE, Download
 from staging.data.sources.adni.expression import read_profile
 from staging.data.sources.adni.markers import is_downloaded, suppliers, visit_markers
 from staging.data.sources.adni.people import read_people
-from staging.data.sources.adni.table import KEYS, VISIT_DAYS, nearest, rid_of, stacked, years_between
+from staging.data.sources.adni.table import KEYS, VISIT_DAYS, nearest, rid_of, stacked, visit_codes, years_between
 from staging.data.sources.adni.visits import NEAR_DAYS, OTHER_DEMENTIA, Visits
 from staging.data.sources.base import Source
 from staging.data.sources.table import add_sample_sheet
@@ -182,9 +182,8 @@ def _history(visits: Visits, subjects: pd.Series) -> pd.DataFrame:
 def _blood_draws(genes: Matrix, visits: Visits) -> pd.DataFrame:
     described = genes.rows.reindex(columns=["subjectid", "phase", "visit", "affyplate", "rin", "yearofcollection"])
     text = described.apply(text_cells)
-    draws = pd.DataFrame(
-        {"rid": rid_of(text["subjectid"]), "phase": text["phase"].str.upper(), "visit": text["visit"].str.lower()}
-    )
+    rid, visit = rid_of(text["subjectid"], PROFILE), visit_codes(text["visit"])
+    draws = pd.DataFrame({"rid": rid, "phase": text["phase"].str.upper(), "visit": visit})
     rows = visits.diagnose(visits.locate(draws))
     year = pd.to_numeric(text["yearofcollection"], errors="coerce")
     # Where a continuing participant's visit is inferred, the year of collection can show it wrong.

@@ -1,6 +1,7 @@
 """The conventions that ADNI's tables share."""
 
 from collections.abc import Collection, Mapping
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ class Table:
     def __init__(self, cells: pd.DataFrame, name: str, missing: Collection[str] = ()) -> None:
         self.cells, self.name, self._missing = cells, name, missing
         self._by_plain = {plain(column): column for column in cells}
-        visit, translated = (self.text(*names).str.lower() for names in (("VISCODE", "Visit_Code"), ("VISCODE2",)))
+        visit, translated = visit_codes(self.text("VISCODE", "Visit_Code")), visit_codes(self.text("VISCODE2"))
         own = translated.where(translated.notna() & (translated != "-4"), visit)
         code = own.mask(own.isin(_BASELINE_CODES), "bl")
         date = self.dates("EXAMDATE")
@@ -37,7 +38,7 @@ class Table:
             date = date.fillna(self.dates(other)) if date.hasnans else date
         self.keys = pd.DataFrame(
             {
-                "rid": rid_of(self.required("RID", "PTID")),
+                "rid": rid_of(self.required("RID", "PTID"), name),
                 "code": code.where(code.str.fullmatch(r"bl|m\d{1,3}", na=False), None),
                 "date": date,
                 "phase": self.text("PHASE", "COLPROT").str.upper(),
@@ -93,11 +94,19 @@ class Table:
         return cells.map(found)
 
 
-def rid_of(person: pd.Series) -> pd.Series:
+def rid_of(person: pd.Series, table: str) -> pd.Series:
     """The RID, from itself or from the tail of a PTID."""
-    codes, distinct = pd.factorize(person, use_na_sentinel=False)
-    tails = pd.Series(distinct, dtype=object).map(lambda text: text.rpartition("_")[2], na_action="ignore")
-    return pd.Series(try_numbers(tails)[0].to_numpy()[codes], person.index)
+    spelt = person.dropna().unique()
+    rids, stray = try_numbers(pd.Series([text.rpartition("_")[2] for text in spelt], spelt, dtype=object))
+    if odd := [*stray.index, *rids.index[rids % 1 > 0]]:
+        raise InputError(f"{table}: '{odd[0][:40]}' is no RID or PTID, which look like 1234 and 099_S_1234.")
+    return person.map(rids.where(rids > 0)).astype(float)
+
+
+def visit_codes(cells: pd.Series) -> pd.Series:
+    """Visit codes in ADNI's own spelling."""
+    spelling = {cell: normalize("NFKC", cell).lower().rstrip(".") for cell in cells.dropna().unique()}
+    return text_cells(cells.map(spelling))
 
 
 def months_of(code: pd.Series) -> pd.Series:

@@ -52,6 +52,9 @@ def test_every_label_lies_within_its_panel(simulated_run):
 def test_figures_are_saved_for_print_and_can_be_restyled(simulated_run, tmp_path):
     with Image.open(simulated_run.path / "figures" / "volcano.png") as image:
         assert image.info["dpi"] == pytest.approx((300, 300), abs=0.1) and image.width == 3.5 * 300
+        simulated_run.figure("volcano").savefig(tmp_path / "reference.png")
+        with Image.open(tmp_path / "reference.png") as reference:
+            np.testing.assert_array_equal(image, reference.convert("RGB"))
     figure = simulated_run.figure("volcano")
     figure.axes[0].set_xlabel("Mine")
     figure.savefig(tmp_path / "mine.svg")
@@ -118,7 +121,13 @@ def patchy(train, tmp_path):
 
 def test_an_export_draws_genes_from_aggregates_alone(patchy, tmp_path):
     index = gene_index(patchy)
-    assert index["rows"][0][index["columns"].index("category")].split()[0] in ("higher", "lower")
+    rows, markers = (
+        pd.DataFrame(index["rows"], columns=index["columns"]),
+        set(patchy.table("genes/class_markers")["feature"]),
+    )
+    assert (
+        set(rows["feature"][: len(markers)]) == set(rows[rows["category"].str.contains(" in ")]["feature"]) == markers
+    )
     assert "9.8765" in (patchy.path / "genes" / "all_probes.csv").read_text()
     shared = Aggregates.of(patchy)
     assert {"volcano", "heatmap", "pca", "expression", "enrichment"} < set(shared.figures)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.stats import hypergeom, mannwhitneyu
 
 from staging.core.arrays import Array
 from staging.core.statistics import q_values
@@ -114,6 +113,8 @@ def enrichment(
     lists: Mapping[str, list[str]], pathways: Mapping[str, list[str]], background: list[str]
 ) -> pd.DataFrame:
     """Over-representation of each pathway in each list among the measured genes, with FDR control."""
+    from scipy.stats import hypergeom  # slow to import, and drawing a report has no use for it
+
     measured = {gene.upper() for gene in background}
     sets = {
         name: found for name, genes in pathways.items() if len(found := measured & {gene.upper() for gene in genes}) > 1
@@ -133,6 +134,8 @@ def enrichment(
 
 def rank_enrichment(ranking: pd.Series, pathways: Mapping[str, list[str]]) -> pd.DataFrame:
     """Whether each pathway's genes rank higher or lower than the other genes, with FDR control."""
+    from scipy.stats import mannwhitneyu
+
     ranking = ranking.set_axis(ranking.index.str.upper())
     ranking, rows = ranking[~ranking.index.duplicated()], []
     for name, genes in pathways.items():

@@ -1,5 +1,7 @@
 """Expression as it is looked at: each probe's distribution by class, and the principal components of the people."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 from scipy.sparse.linalg import svds
@@ -7,13 +9,15 @@ from scipy.sparse.linalg import svds
 from staging.core.arrays import Array, column_chunks, mean_filled, top
 from staging.core.statistics import orthonormal
 from staging.data.preprocess.nuisance import Nuisance
-from staging.genes.association import Association
+
+if TYPE_CHECKING:
+    from staging.genes.association import Association
 
 PERCENTILES = (5, 25, 50, 75, 95)
 PROBES_FOR_COMPONENTS = 2000
 
 
-def distributions(association: Association) -> pd.DataFrame:
+def distributions(association: "Association") -> pd.DataFrame:
     """For every probe and class: how many are `measured` and `untied`, the `sd`, and percentiles such as `p50`.
 
     Columns are named like `p50_AD`. The untied are those who do not share the lowest value of their class.
@@ -49,7 +53,7 @@ def summarise(values: Array) -> dict[str, Array]:
     }
 
 
-def components(association: Association, spread: Array) -> pd.DataFrame:
+def components(association: "Association", spread: Array) -> pd.DataFrame:
     """Each person's first two components of the probes with most `spread`, and their shares of the variance.
 
     The `stage` is `before` and, if there are technical variables, `after` their means are removed without the label.

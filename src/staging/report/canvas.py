@@ -19,9 +19,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
-from PIL import Image
 
 from staging.report.items import Item
+from staging.report.png import png
 from staging.run.folder import Run
 
 # Okabe and Ito's palette, which stays distinct with any colour blindness.
@@ -56,6 +56,7 @@ _STYLE: Any = {
     "legend.columnspacing": 1.0,
     "legend.labelspacing": 0.3,
     "savefig.dpi": DPI,
+    "savefig.bbox": None,  # the page finds each panel by its place in the whole figure
     "svg.fonttype": "none",
     "svg.hashsalt": "staging",
     "text.hinting": "no_hinting",
@@ -202,9 +203,10 @@ def images(figure: Panels) -> dict[str, bytes]:
     with _styled():
         figure.set_dpi(DPI)
         (canvas := FigureCanvasAgg(figure)).draw()
-    pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba(), "raw", "RGBA", 0, 1)
-    pixels.convert("RGB").save(png := io.BytesIO(), "png", dpi=(DPI, DPI), compress_level=1)
-    return {"svg": svg.getvalue(), "png": png.getvalue()}
+    height, width, _ = np.shape(pixels := canvas.buffer_rgba())
+    # Otherwise a browser rounds each letter's width, and lines no longer end where they were laid out to.
+    image = svg.getvalue().replace(b"<svg ", b'<svg text-rendering="geometricPrecision" ', 1)
+    return {"svg": image, "png": png(pixels, width, height, DPI)}
 
 
 @contextmanager

@@ -77,7 +77,8 @@ def _shap_summary(run: Run) -> Panels | None:
         path, columns=["input", "value", *map("shap_{}".format, classes)], read_dictionary=["input"]
     )
     inputs, codes = values["input"].cat.categories, values["input"].cat.codes.to_numpy()
-    leading = [top(np.bincount(codes, values[f"shap_{name}"].abs()), _SHOWN) for name in classes]
+    sizes = [np.bincount(codes, values[f"shap_{name}"].abs()) for name in classes]
+    leading = [top(own, int(np.clip(np.count_nonzero(own), 1, _SHOWN))) for own in sizes]
     drawn, axes = row_panels([feature_names(run, inputs[shown]) for shown in leading], 0.15, least=12)
     shades = matplotlib.colormaps["cividis"](np.linspace(0, 1, _SHADES))
     for axis, name, shown in zip(axes, classes, leading, strict=True):
@@ -98,11 +99,9 @@ def _panel(run: Run) -> pd.DataFrame | None:
     if not 0 < len(panel := run.optional_table("panel")) <= 200:
         return None
     names = feature_names(run, panel["feature"])
-    found = pd.DataFrame({"Feature": names, "Column": panel["feature"], "Selected": panel["selection_frequency"]})
+    found = pd.DataFrame({"Feature": names, "In the data": panel["feature"], "Selected": panel["selection_frequency"]})
     found["Selected"] = found["Selected"].map("{:.0%}".format)
-    return (
-        found if (found["Feature"] != found["Column"])[panel["symbol"].isna()].any() else found.drop(columns="Column")
-    )
+    return found.drop(columns="In the data") if names == list(panel["feature"]) else found
 
 
 @figure(

@@ -84,13 +84,15 @@ def gene_index(run: Run) -> dict[str, Any] | None:
     if (probes := probes_of(run)).empty:
         return None
     at, change, values = pd.Index(probes["feature"]), change_column(probes), values_of(run)
-    ranked = run.table("genes/ranked").filter(_HEADINGS)
-    rows = at.get_indexer(ranked["feature"])
-    own = probes.iloc[rows].reset_index(drop=True)
-    ranked = ranked.assign(**own.filter(["category", "log2_fold_change"]))
-    ranked = ranked.assign(
-        category=ranked["category"].str.replace("_", " "), reason=ranked["reason"].mask(own["listed"])
-    )
+    ranked = run.table("genes/ranked").set_index("feature", drop=False)
+    rows = at.get_indexer(ranked.index)
+    if not run.record["ordered"]:  # the markers of each class lead, though they are in none of the usual lists
+        markers = probes[probes["listed"]].sort_values("p", kind="stable").index
+        rows = pd.unique(np.r_[markers, rows])
+    own = probes.iloc[rows].set_index("feature", drop=False).replace({"symbol": {"": None}})
+    ranked = ranked.reindex(own.index).combine_first(own.filter(["feature", "symbol", "log2_fold_change", "q"]))
+    ranked = ranked.assign(category=own["category"].str.replace("_", " "), reason=ranked["reason"].mask(own["listed"]))
+    ranked = ranked.filter(_HEADINGS)
     always = ("feature", "category", "q", change)
     ranked = ranked[[name for name in ranked if name in always or ranked[name].notna().any()]]
     if "symbol" in ranked and ranked["symbol"].equals(ranked["feature"]):

@@ -23,7 +23,7 @@ _HEATMAP_ROWS, _EXPRESSION_PANELS, _NAMED, _PATHWAYS = 40, 6, 10, 12
 def _strongest(probes: pd.DataFrame, count: int) -> pd.DataFrame:
     """Listed probes first, by their evidence."""
     change = probes.get(change_column(probes) or "p").abs().fillna(0)
-    return probes.iloc[np.lexsort([-change, probes["p"].fillna(2), ~probes["listed"]])[:count]]
+    return probes.iloc[np.lexsort([-change, probes["p"].fillna(2), probes["control"], ~probes["listed"]])[:count]]
 
 
 def _short_names(probes: pd.DataFrame) -> list[str]:
@@ -43,14 +43,14 @@ def _contrast(run: Run) -> str:
     "Differential expression",
     lambda run: (
         f"Each probe's adjusted difference ({_contrast(run)}) and the evidence that it differs between "
-        f"classes. Probes above the dotted line have a q of {MOST_Q} or less."
+        f"classes. If any reach a q of {MOST_Q}, they lie above a dotted line."
     ),
 )
 def volcano(run: Run) -> Panels | None:
     """The page makes it clickable."""
     if (probes := probes_of(run)).empty or not (change := change_column(probes)):
         return None
-    if (probes := probes[["feature", "symbol", "category", "listed", "p", "q", change]].dropna()).empty:
+    if (probes := probes[["feature", "symbol", "category", "listed", "control", "p", "q", change]].dropna()).empty:
         return None
     x, y, listed = probes[change].to_numpy(), strength(probes["p"]), probes["listed"].to_numpy()
     reach, height = 1.12 * max(np.abs(x).max(), 1e-3), 1.08 * max(y.max(), 2)
@@ -67,7 +67,8 @@ def volcano(run: Run) -> Panels | None:
         axis.axhline(y[significant].min(), color=GREY, linestyle=":", linewidth=0.8)
     measure = "log2 fold change" if change == "log2_fold_change" else "Effect in SDs"
     axis.set(xlim=(-reach, reach), ylim=(0, height), xlabel=f"{measure}, {_contrast(run)}", ylabel="\u2212log10 p")
-    named = _strongest(probes[listed], 3 * _NAMED).drop_duplicates("symbol")
+    named = _strongest(probes[listed], 3 * _NAMED)
+    named = named[~named["symbol"].duplicated() | (named["symbol"] == "")]
     _name_points(axis, named[change].to_numpy(), strength(named["p"]), _short_names(named))
     legend_above(axis)
     return drawn
@@ -112,7 +113,7 @@ def heatmap(run: Run) -> Panels | None:
     axis.imshow(scores, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="none")
     sizes = labels.value_counts().reindex(run.classes).dropna()
     ends, names = sizes.cumsum().to_numpy() - 0.5, [shortened(name, 14) for name in sizes.index]
-    axis.vlines(ends[:-1], -0.5, len(shown) - 0.5, color="black", linewidth=1.2)
+    axis.vlines(ends[:-1], -0.5, len(shown) - 0.5, color="white", linewidth=2.5)
     crowded = max(map(canvas.text_width, names)) > 150 * sizes.min() / sizes.sum() and len(names) > 2
     axis.set_xticks(ends - sizes.to_numpy() / 2, names, rotation=90 * crowded)
     axis.set(ylim=(len(shown) - 0.5, -0.5), xlabel="People" if len(values) else "Class means")

@@ -88,16 +88,18 @@ def group_name(run: Run, code: str) -> str:
 
 
 def feature_names(run: Run, codes: Iterable[str], units: bool = True) -> list[str]:
-    """Genes by their symbol and probe, and markers by their name and unit."""
+    """Markers by their name and unit, and genes by their symbol, with the probe where the model uses several."""
     codes, from_adni = list(codes), run.settings.data.name in ("adni", "simulated")
     symbols = {}
     if run.record["features"]["genes"]:
-        known = run.table("explain/features")
-        symbols = known[known["feature"].isin(codes)].set_index("feature")["symbol"].dropna().to_dict()
+        known = run.table("explain/features").dropna(subset="symbol")
+        wanted = known.assign(shared=known["symbol"].duplicated(keep=False))[known["feature"].isin(codes)]
+        for probe, symbol, shared in zip(wanted["feature"], wanted["symbol"], wanted["shared"], strict=True):
+            symbols[probe] = gene_name(symbol, probe) if shared else symbol
 
     def name(code: str) -> str:
         if code in symbols:
-            return gene_name(symbols[code], code)
+            return str(symbols[code])
         if (component := _COMPONENT.fullmatch(code)) and component[1] in run.settings.groups:
             return f"{capitalised(group_name(run, component[1])).removesuffix(' components')} component {component[2]}"
         marker, equals, level = code.partition("=")

@@ -33,8 +33,11 @@ def _network(run: Run) -> Panels | None:
     graph = graph.subgraph(list(networkx.single_source_shortest_path_length(graph, "label"))[:_MOST_NODES])
     graph = networkx.Graph(sorted(tuple(sorted(edge)) for edge in graph.edges))
     place = networkx.kamada_kawai_layout(graph)
-    width = COLUMN if len(graph) <= 5 else 1.55 * len(graph) ** 0.5 + 1
-    drawn, (axis,) = panels(1, 0.8 * width, width)
+    # Upright, so that a small network fits a column or a phone.
+    points = np.array(list(place.values()))
+    place = dict(zip(place, points @ np.linalg.eigh(np.cov(points.T))[1], strict=True))
+    width = COLUMN if len(graph) <= 9 else min(1.4 * len(graph) ** 0.5, 2 * COLUMN)
+    drawn, (axis,) = panels(1, min(1 + 0.45 * len(graph), 1.3 * width), width)
     boxes = {}
     for node, name in zip(graph, _node_names(run, list(graph)), strict=True):
         style = {"boxstyle": "round", "fc": ORANGE if node == "label" else "white", "ec": GREY, "linewidth": 0.6}

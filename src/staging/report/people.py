@@ -1,5 +1,6 @@
 """The section on who was studied."""
 
+import re
 from collections.abc import Iterator
 from textwrap import fill
 
@@ -10,17 +11,19 @@ from staging.evaluation.cohort_table import DESCRIBED, SMALLEST_CELL
 from staging.report.aggregates import Aggregates
 from staging.report.canvas import GREY, SMALL, Panels, panels
 from staging.report.items import Section, figure, item, table
-from staging.report.names import capitalised, feature_names, shortened, variable_name
+from staging.report.names import capitalised, feature_names, group_name, shortened, variable_name
 from staging.report.summary import p_text
 from staging.run.folder import Run
 
 _MOST_REASONS = 6
+_GROUP = re.compile(r"in the group (.+)")
 _FEW = "fewer than five"
 
 
 def _exclusions(run: Run) -> dict[str, str]:
     """How many samples were left out for each reason, the commonest first."""
     counts, least = run.table("excluded")["reason"].value_counts(), SMALLEST_CELL * isinstance(run, Aggregates)
+    counts.index = [_GROUP.sub(lambda found: f"for {group_name(run, found[1])}", reason) for reason in counts.index]
     return {reason: f"{count:,}" if count >= least else _FEW for reason, count in counts.items()}
 
 

@@ -19,7 +19,7 @@ def write_gene_views(folder: Path, association: Association, probes: pd.DataFram
     found = probes[["category", "log2_fold_change"]] if cohort.ordered else _by_class(association, probes)
     listed = found["category"].isin(CATEGORIES) if cohort.ordered else found["category"] != probes["category"]
     means = probes[[f"mean_{name}" for name in cohort.classes]]
-    table = pd.concat([probes[["symbol", "p", "q"]], found.assign(listed=listed), means, spreads], axis=1)
+    table = pd.concat([probes[["symbol", "control", "p", "q"]], found.assign(listed=listed), means, spreads], axis=1)
     _write_parquet(folder / "distributions.parquet", table.rename_axis("feature").reset_index())
 
     strength = -probes.get("t", probes["p"]).abs().fillna(0)
@@ -45,7 +45,8 @@ def _by_class(association: Association, probes: pd.DataFrame) -> pd.DataFrame:
     t, two, rows = np.nan_to_num(t), len(classes) == 2, np.arange(len(probes))
     named = (t if two else np.abs(t)).argmax(axis=1)
     words = np.where(t[rows, named] > 0, "higher in ", "lower in ").astype(object) + classes[named]
-    category = probes["category"].mask((probes["q"] <= MOST_Q) & ~probes["control"], words)
+    markers = association.class_markers().query(f"q <= {MOST_Q}")["feature"]
+    category = probes["category"].mask(probes.index.isin(markers) & ~probes["control"], words)
     return pd.DataFrame({"category": category, "log2_fold_change": change[rows, 1 if two else named]})
 
 

@@ -204,9 +204,7 @@ def images(figure: Panels) -> dict[str, bytes]:
         figure.set_dpi(DPI)
         (canvas := FigureCanvasAgg(figure)).draw()
     height, width, _ = np.shape(pixels := canvas.buffer_rgba())
-    # Otherwise a browser rounds each letter's width, and lines no longer end where they were laid out to.
-    image = svg.getvalue().replace(b"<svg ", b'<svg text-rendering="geometricPrecision" ', 1)
-    return {"svg": image, "png": png(pixels, width, height, DPI)}
+    return {"svg": svg.getvalue(), "png": png(pixels, width, height, DPI)}
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from staging.core.errors import counted, joined
 from staging.core.storage import read_json
 from staging.report.aggregates import Aggregates, without_small_counts
-from staging.report.grid import set_name
+from staging.report.grid import set_name, sets_of
 from staging.report.items import Section, item, text
 from staging.report.names import group_name, method_name, variable_name
 from staging.report.references import cited
@@ -134,17 +134,23 @@ def _comparison(run: Run) -> _Sentences:
     if (grid := run.optional_table("comparison/grid")).empty:
         return
     axes = {
-        "marker sets": [set_name(run, title, spelt_out=True) for title in grid["markers"].unique()],
+        "marker sets": [_set_in_full(run, title, groups) for title, groups in sets_of(run).items()],
         "models": list(map(method_name, grid["model"].unique())),
         "selection methods": list(map(method_name, grid["selection"].unique())),
     }
-    if compared := [f"{len(names)} {title} ({'; '.join(names)})" for title, names in axes.items() if len(names) > 1]:
-        crossed = ", in every combination" * (len(compared) > 1)
-        yield f"On the same people and splits we compared {joined(compared)}{crossed}."
+    if compared := {title: names for title, names in axes.items() if len(names) > 1}:
+        counts = joined(f"{len(names)} {title}" for title, names in compared.items())
+        yield f"On the same people and splits we compared {counts}{', in every combination' * (len(compared) > 1)}."
+        yield from (f"The {title} were: {'; '.join(names)}." for title, names in compared.items())
         yield (
             "Paired differences in AUC had intervals of the same kind, and their p values were adjusted by the "
             "Benjamini-Hochberg method."
         )
+
+
+def _set_in_full(run: Run, title: str, groups: tuple[str, ...]) -> str:
+    held, name = group_name(run, " + ".join(groups)), set_name(run, title)
+    return held if held == name else f"{held}, called \u2018{name}\u2019"
 
 
 def _explanation(run: Run) -> _Sentences:

@@ -41,7 +41,7 @@ def _network(run: Run) -> Panels | None:
     boxes = {}
     for node, name in zip(graph, _node_names(run, list(graph)), strict=True):
         style = {"boxstyle": "round", "fc": ORANGE if node == "label" else "white", "ec": GREY, "linewidth": 0.6}
-        label = fill(name, 17, max_lines=4, placeholder="\u2026")
+        label = fill(name, 13, max_lines=5, break_long_words=False, placeholder="\u2026")
         boxes[node] = axis.text(*place[node], label, ha="center", va="center", size=SMALL, bbox=style, zorder=3)
     for start, end, strength, directed in arcs.to_numpy():
         if start in place and end in place:
@@ -49,10 +49,12 @@ def _network(run: Run) -> Panels | None:
             arrow |= {"linewidth": 0.4 + 1.5 * strength, "alpha": 0.3 + 0.65 * strength}
             arrow |= {"patchA": boxes[start].get_bbox_patch(), "patchB": boxes[end].get_bbox_patch()}
             axis.annotate("", place[end], place[start], arrowprops=arrow, zorder=4)
-            middle, backing = (place[start] + place[end]) / 2, {"color": "white", "pad": 0.3}
-            axis.text(*middle, f"{strength:.2f}", size=7, ha="center", va="center", zorder=5, bbox=backing)
+            along, middle = place[end] - place[start], (place[start] + place[end]) / 2
+            aside = np.array([-10 * along[1], 6 * along[0]]) / np.linalg.norm(along)  # a short arc stays in sight
+            beside = {"textcoords": "offset points", "ha": "center", "va": "center", "size": 7, "zorder": 5}
+            axis.annotate(f"{strength:.2f}", middle, aside, **beside)
     low, high = np.min(list(place.values()), axis=0), np.max(list(place.values()), axis=0)
-    margin = np.maximum(high - low, 0.1) * [40, 23] / (np.array(drawn.cell) - [80, 46])
+    margin = np.maximum(high - low, 0.1) * [38, 27] / (np.array(drawn.cell) - [76, 54])
     axis.set(xlim=(low[0] - margin[0], high[0] + margin[0]), ylim=(low[1] - margin[1], high[1] + margin[1]))
     axis.set_axis_off()
     return drawn

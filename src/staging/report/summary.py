@@ -27,8 +27,8 @@ _ARM_TITLES = {
 }
 _QUALITIES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
 # A stored sentence may count one thing in the plural.
-_ONE = re.compile(r"(?<![\d,.])\b1 (feature|probe|gene|sample|row|repeat|split|pair|other|year)s\b( \w+)?")
-_SINGULAR = {" were": " was", " are": " is", " have": " has", " lack": " lacks", " differ": " differs"}
+_ONE = re.compile(r"(?<![\d,.])\b1 (feature|probe|gene|sample|row|repeat|split|pair|array|other|year)s\b( \w+)?")
+_SINGULAR = {" were": " was", " are": " is", " have": " has", " lack": " lacks", " lie": " lies", " differ": " differs"}
 _MOST_DOUBTS = 3
 _OVERALL = {
     "Micro ROC AUC": ("auc", "micro"),

@@ -203,8 +203,7 @@ def images(figure: Panels) -> dict[str, bytes]:
     with _styled():
         figure.set_dpi(DPI)
         (canvas := FigureCanvasAgg(figure)).draw()
-    height, width, _ = np.shape(pixels := canvas.buffer_rgba())
-    return {"svg": svg.getvalue(), "png": png(pixels, width, height, DPI)}
+    return {"svg": svg.getvalue(), "png": png(np.asarray(canvas.buffer_rgba()), DPI)}
 
 
 @contextmanager

@@ -51,24 +51,37 @@ function exploreGenes(index) {
   const categories = new Set([...index.ranked.map((probe) => plain(field(probe, "category"))), "not tested"]);
   for (const usual of ["risk", "moderate risk", "suppressor", "stage specific", "broad shift"]) categories.add(usual);
   const hasSymbols = index.symbols.some(Boolean);
-  let texts;
+  let probesByName;
+
+  const indexNames = () => {
+    const named = new Map();
+    index.features.forEach((feature, probe) => {
+      for (const name of new Set([feature, ...index.symbols[probe].split(/\|\||\/\/\//)].map(plain))) {
+        if (name) (named.get(name) ?? named.set(name, []).get(name)).push(probe);
+      }
+    });
+    return named;
+  };
 
   // Probes of that category or with that very name or, failing those, with it in their names.
   const lookUp = (term) => {
-    const probes = [...index.features.keys()];
-    if (categories.has(term)) return { exact: true, probes: probes.filter((one) => plain(field(one, "category")) === term) };
-    texts ??= probes.map((one) => plain(`${index.features[one]}\n${index.symbols[one].replace(/\s*(\|\||\/\/\/)\s*/g, "\n")}`));
-    const partly = probes.filter((one) => texts[one].includes(term));
-    const exactly = partly.filter((one) => texts[one].split("\n").includes(term));
-    if (exactly.length) return { exact: true, probes: exactly };
-    const ofCategory = index.ranked.filter((one) => term.length > 2 && plain(field(one, "category")).includes(term));
-    return { exact: ofCategory.length > 0, probes: [...ofCategory, ...partly] };
+    const ofCategory = (fits) => [...index.features.keys()].filter((one) => fits(plain(field(one, "category"))));
+    probesByName ??= indexNames();
+    if (probesByName.has(term)) return { exact: true, probes: probesByName.get(term) };
+    if (categories.has(term)) return { exact: true, probes: ofCategory((name) => name === term) };
+    const begun = (name) => term.length > 4 && name.startsWith(term);
+    if ([...categories].some(begun)) return { exact: true, probes: ofCategory(begun) };
+    const alike = [...probesByName.keys()].filter((name) => name.includes(term));
+    return { exact: false, probes: alike.flatMap((name) => probesByName.get(name)) };
   };
 
   const find = (query) => {
     const split = (text, separator) => text.split(separator).map((term) => term.trim()).filter(Boolean);
-    const whole = (text, separator) => (lookUp(plain(text)).probes.length ? [text] : split(text, separator));
-    const terms = whole(query, /[,;]/).flatMap((term) => (categories.has(plain(term)) ? [term] : whole(term, /\s+/)));
+    const whole = (text, separator) => {
+      const { exact, probes } = lookUp(plain(text));
+      return exact || probes.length ? [text] : split(text, separator);
+    };
+    const terms = whole(query, /[,;]/).flatMap((term) => whole(term, /\s+/));
     const results = terms.map((term) => ({ term, ...lookUp(plain(term)) }));
     // In a list of names, one that was not measured must not bring in others that merely look like it.
     const kept = results.filter((result) => result.exact || terms.length === 1);

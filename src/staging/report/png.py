@@ -6,11 +6,14 @@ import zlib
 import numpy as np
 from PIL import Image
 
+from staging.core.arrays import Array
+
 _INCHES_A_METRE = 1 / 0.0254
 
 
-def png(rgba: memoryview, width: int, height: int, dpi: int) -> bytes:
+def png(rgba: Array, dpi: int) -> bytes:
     """An opaque image as 8-bit RGB."""
+    height, width, _ = rgba.shape
     rgb = Image.frombuffer("RGBX", (width, height), rgba, "raw", "RGBX", 0, 1).tobytes("raw", "RGB")
     rows = np.zeros((height, 1 + 3 * width), np.uint8)  # a row starts with its filter, and zero is none
     rows[:, 1:] = np.frombuffer(rgb, np.uint8).reshape(height, -1)

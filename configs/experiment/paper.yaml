@@ -2,6 +2,7 @@
 # Sarma and Chatterjee, for either modality, with every step inside the resplit.
 preprocess:
   scaling: minmax
+  tame: false
 selection:
   screen: null
   rankers: [xgboost]

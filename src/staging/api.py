@@ -23,7 +23,8 @@ from staging.run.progress import Progress
 
 if TYPE_CHECKING:
     from staging.data.checks import Inspection
-    from staging.data.cohort import Cohort
+
+_LARGEST_PANEL = 300
 
 
 def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
@@ -124,11 +125,50 @@ def validate(
     check_free(settings)
     task = Task.build(settings.task)
     inspection = plan.inspect(settings, Source.build(settings.data), task, table, samples).logged()
-    refit = (_training_cohort(trained, training), plan.Plan.of(stored)) if mode == "refit" else None
+    refit = None
+    if mode == "refit":
+        refit = _training_data(trained, training, "training=(table, samples)").cohort, plan.Plan.of(stored)
 
     from staging.study.reuse import validation
 
     return validation.validate(trained, inspection, settings, task, harmonise, refit)
+
+
+def panel(
+    run: Run | str | Path,
+    size: int,
+    table: Any = None,
+    samples: Any = None,
+    *,
+    trust: Sequence[Any] = (),
+    **options: Any,
+) -> Run:
+    """Repeat a run with a linear model of `size` features, which gives a formula and cutoffs with their own scores.
+
+    The people and splits are the run's, so `compare` can set the two against each other. A run that was trained on
+    tables in memory needs them again. The options are `out` and those that say where the work runs.
+    """
+    from staging.run.plan import Plan, require_trusted
+
+    if other := [name for name in options if name not in EXECUTION]:
+        raise InputError(f"Unknown option for panel: {some(other)}. It takes run, size and out; the rest is the run's.")
+    if not (str(size).isdecimal() and 1 <= int(size) <= _LARGEST_PANEL):
+        raise InputError(f"size={size} is not valid. Give a whole number from 1 to {_LARGEST_PANEL}.")
+    targets.trust(trust)
+    trained, sizes = open_run(run), dict.fromkeys(("selection__min_features", "selection__max_features"), int(size))
+    if "external" in trained.record:
+        raise InputError(f"{trained.path} is a validation. Name the run that was trained.")
+    chosen = from_options({"model": "linear", **sizes, **options})
+    own = {name: getattr(chosen, name) for name in ("model", "selection", "sampler", *EXECUTION)}
+    settings = trained.settings.without_extra_arms().replace(**own)
+    require_trusted(settings)
+    plan, progress = Plan.of(with_folder(settings)), Progress()
+    check_free(plan.settings)
+    with progress.step("Reading"):
+        inspection = _training_data(trained, None if table is None else (table, samples), "table and samples").logged()
+    from staging.study.training import run_study
+
+    return run_study(inspection, plan, progress)
 
 
 def open_run(run: Run | str | Path) -> Run:
@@ -172,16 +212,16 @@ def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
         raise InputError(f"Unknown choice {name}={value}. {suggest(value, choices)}")
 
 
-def _training_cohort(trained: Run, in_memory: tuple[Any, Any] | None) -> "Cohort":
+def _training_data(trained: Run, in_memory: tuple[Any, Any] | None, argument: str) -> "Inspection":
     """Read again what a run was trained on."""
     from staging.run.plan import Plan
 
     if not in_memory and trained.record["source"] == IN_MEMORY:
-        raise InputError("The run was trained on tables in memory. Pass them as training=(table, samples).")
-    cohort = Plan.of(trained.settings).inspect(*(in_memory or (None, None))).cohort
-    if not trained.was_trained_on(cohort):
+        raise InputError(f"The run was trained on tables in memory. Pass them as {argument}.")
+    inspection = Plan.of(trained.settings).inspect(*(in_memory or (None, None)))
+    if not trained.was_trained_on(inspection.cohort):
         raise InputError(f"The training data of {trained.path} has changed since that run.")
-    return cohort
+    return inspection
 
 
 def _data_settings(options: dict[str, Any], table: Any, command: str) -> Settings:

@@ -40,7 +40,8 @@ class _Supervised(BaseEstimator):
         people = np.arange(len(x)) if groups is None else np.unique(groups, return_inverse=True)[1]
         fold = selector.inner_folds(codes, people, self._seed)
         with single_threaded():
-            return x, codes, people, *selector.choose(Candidates(x - x.mean(axis=0), codes, fold, self._seed))[:2]
+            found, inner, _ = selector.choose(Candidates(x - x.mean(axis=0), codes, fold, self._seed))
+        return x, codes, people, found, inner.penalty
 
     @property
     def _options(self) -> dict[str, Any]:

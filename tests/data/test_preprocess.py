@@ -65,7 +65,7 @@ def test_components_match_scikit_learn():
         "modality__groups": ["all"],
     }
     cohort = study_arms(cohort_of(table.join(samples), **options), [], plan_of(**options))[0].cohort
-    transform, _ = fitted(cohort)
+    transform, _ = Preprocessor(cohort, TRAIN, tame=False).fit(np.arange(12))
     scaled = StandardScaler().fit(table.iloc[TRAIN]).transform(table)
     expected = PCA(3, whiten=True).fit(scaled[TRAIN]).transform(scaled[TEST]) * np.sqrt(60 / 59)
     np.testing.assert_allclose(np.abs(transform.apply(cohort, TEST)), np.abs(expected), atol=1e-3)

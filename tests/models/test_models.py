@@ -187,7 +187,7 @@ def test_a_scikit_learn_pipeline(genes):
     table, samples = genes
     pipeline = make_pipeline(StandardScaler(), staging.PanelSelector(max_features=10), staging.EnsembleClassifier())
     assert pipeline.fit(table[:60], samples["label"][:60]).score(table[60:], samples["label"][60:]) > 0.7
-    assert "g0000" in pipeline[:-1].get_feature_names_out()
+    assert (pipeline[:-1].get_feature_names_out() < "g0010").sum() >= 7
 
 
 def test_dealing_the_background_among_a_forests_trees_adds_less_error_than_another_background():

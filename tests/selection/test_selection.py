@@ -4,14 +4,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.feature_selection import RFE, f_classif
 from sklearn.linear_model import LassoCV, LinearRegression, Ridge
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
+from statsmodels.regression.linear_model import GLS
 from xgboost import XGBClassifier
 
 from helpers import training
 from staging.data.splits import fold_indices
 from staging.selection.base import Candidates, Selector
-from staging.selection.floating import closed_form_sfbs, mlxtend_sfbs
+from staging.selection.distil import Distillation
+from staging.selection.floating import closed_form_sfbs, mlxtend_sfbs, quadratic_sfbs
 from staging.selection.ranking import Trees, class_targets, f_statistics, ridge_elimination, xgboost_gain
+from staging.selection.ridge_blend import mixed_model_statistics
 
 MSE = "neg_mean_squared_error"
 
@@ -64,7 +68,7 @@ def test_ridge_elimination_matches_scikit_learn():
     rows = training(40, 64, classes=2)
     targets = class_targets(rows.y)
     expected = RFE(Ridge(40.0), n_features_to_select=32, step=32).fit(rows.x, targets[:, 1]).get_support(indices=True)
-    assert sorted(ridge_elimination(rows.x, targets, 1.0, [32])[0]) == list(expected)
+    assert sorted(ridge_elimination(rows.x, targets, 1.0, 32)) == list(expected)
 
 
 @pytest.mark.parametrize(
@@ -117,3 +121,44 @@ def test_boosting_through_blocks_of_columns_is_xgboosts_own_boosting(classes, mo
     by_block = gains.groupby(gains["Tree"] // (classes if classes > 2 else 1) % 3)["Gain"].sum()
     found = xgboost_gain(np.tile(x[:, :1], 60), y, trees, 0)
     np.testing.assert_allclose(np.sort(found)[-3:], np.sort(by_block / by_block.sum()), rtol=1e-3)
+
+
+@settings(max_examples=6)
+@given(count=st.integers(2, 12), seed=st.integers(0, 999))
+def test_sfbs_on_a_covariance_chooses_mlxtends_subsets(count, seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(size=(40, count)) @ rng.normal(size=(count, count)), rng.normal(size=(40, 2))
+    x, y, everyone = x - x.mean(axis=0), y - y.mean(axis=0), np.arange(40)
+    ours = quadratic_sfbs(x.T @ x / 40, x.T @ y / 40)
+    theirs = mlxtend_sfbs(x, y, [(everyone, everyone)], LinearRegression(), MSE)
+    np.testing.assert_array_equal(ours.subsets, theirs.subsets)
+    np.testing.assert_allclose(ours.scores, 2 * theirs.scores + y.var(axis=0).sum(), atol=1e-8)
+
+
+def test_a_distilled_panel_is_least_squares_on_real_and_shrinking_rows():
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(20, 40)), rng.normal(size=(40, 2))
+    x -= x.mean(axis=0)
+    columns, found = Distillation.of(x, weights, np.arange(30)).panel(7)
+    rows = np.vstack([x / 20**0.5, 2**0.5 * np.eye(40)])
+    np.testing.assert_allclose(found, np.linalg.lstsq(rows[:, columns], rows @ weights)[0])
+
+
+@pytest.mark.parametrize("columns", [12, 60])
+def test_the_mixed_model_statistic_is_that_of_generalised_least_squares(columns):
+    rows = training(30, columns, classes=2)
+    x, target = rows.x.astype(float), rows.y - rows.y.mean()
+    covariance = x @ x.T + (x**2).sum() / 30 * np.eye(30)
+    fits = [GLS(target, column, covariance).fit() for column in x.T]
+    expected = [fit.tvalues[0] ** 2 * fit.scale for fit in fits]
+    np.testing.assert_allclose(mixed_model_statistics(x, target[:, None]), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("rows", "columns", "strong", "shift"), [(65, 500, 1, 3), (130, 2000, 1, 3), (90, 5000, 3, 2)])
+def test_a_few_strong_genes_get_a_small_panel_that_scores_as_they_do(rows, columns, strong, shift):
+    y = np.arange(rows + 400) % 2
+    x = np.random.default_rng(0).normal(size=(len(y), columns)) + shift * y[:, None] * (np.arange(columns) < strong)
+    panel, new = chosen(x[:rows], y[:rows]), x[rows:]
+    assert set(range(strong)) <= set(panel.columns) and len(panel.columns) <= strong + 3
+    own = roc_auc_score(y[rows:], np.diff(panel.guide.logits(new[:, panel.columns])))
+    assert own > roc_auc_score(y[rows:], new[:, :strong].sum(axis=1)) - 0.015

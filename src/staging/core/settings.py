@@ -122,6 +122,14 @@ class Preprocess(Section):
 
     scaling: Literal["standard", "minmax"] = "standard"
     remove: Names = ()
+    tame: bool = True
+
+
+class Cutoffs(Section):
+    """What the two-cutoff rule aims for."""
+
+    sensitivity: Share = 0.95
+    specificity: Share = 0.95
 
 
 class Compare(Section):
@@ -173,6 +181,7 @@ class Settings(Section):
     sampler: Choice | None = None
     model: Choice = Choice()
     compare: Compare = Compare()
+    cutoffs: Cutoffs = Cutoffs()
     explain: Explain = Explain()
     groups: dict[str, Group] = {}
 

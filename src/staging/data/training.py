@@ -5,6 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from staging.core.arrays import Array
+from staging.core.storage import storable
+
+
+@storable
+@dataclass(frozen=True)
+class LinearScore:
+    """Calibrated log-odds, with `weights` of shape (inputs, classes)."""
+
+    weights: Array
+    bias: Array
+
+    def logits(self, x: Array) -> Array:
+        """Shape (rows, classes)."""
+        return x @ self.weights + self.bias
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,10 @@ class Training:
         For each discrete input a number that those of one feature share; -1 for the others.
     penalty, logit_spread
         The ridge penalty and the confidence that cross-validating the selection supports.
+    guide
+        The selection's own model. It learnt from all features, which a fit to the panel alone cannot recover.
+    unseen
+        Each row's log-odds from an inner fold, in which the selection was repeated without it.
     """
 
     x: Array
@@ -48,6 +66,8 @@ class Training:
     penalty: float = 0.3
     logit_spread: float | None = None
     survival: Survival | None = None
+    guide: LinearScore | None = None
+    unseen: Array | None = None
 
     @property
     def classes(self) -> int:
@@ -62,6 +82,5 @@ class Training:
     def rows(self, at: Array) -> "Training":
         """Some of the rows, for an inner fold."""
         survival = self.survival.without(np.setdiff1d(self.groups, self.groups[at])) if self.survival else None
-        return replace(
-            self, x=self.x[at], y=self.y[at], groups=self.groups[at], weights=self.weights[at], survival=survival
-        )
+        own = {name: getattr(self, name)[at] for name in ("x", "y", "groups", "weights")}
+        return replace(self, **own, survival=survival, unseen=None)

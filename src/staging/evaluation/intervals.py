@@ -1,6 +1,6 @@
 """Means, 95% intervals and paired tests that allow for resplits sharing people."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
@@ -19,6 +19,8 @@ _Z = 1.959964
 _WIDENING = 2**0.5
 # The metrics that are no share, with their largest values.
 _UNBOUNDED = {"confusion": np.inf, "brier": 2.0}
+# From positions among the held-out predictions, their classes and some weightings, to scores for each weighting.
+Measure = Callable[[Array, Array, Array], dict[Name, Array]]
 
 
 @dataclass(frozen=True)
@@ -88,19 +90,25 @@ def nest(flat: dict[Name, Any]) -> dict[str, Any]:
     return tree
 
 
-def score(held: HeldOut, cohort: Cohort, weights: Array, overlap: float | None, seed: int) -> Scores:
-    """Score each repeat. With `overlap` None, intervals come from a bootstrap of people."""
+def score(
+    held: HeldOut, cohort: Cohort, weights: Array, overlap: float | None, seed: int, measure: Measure | None = None
+) -> Scores:
+    """Score each repeat, by every metric or by a `measure`. With `overlap` None, intervals come from a bootstrap."""
     repeats = np.unique(held.repeat)
     counts = np.empty((0, len(weights))) if overlap is not None else bootstrap_counts(cohort.groups, seed)
     parts = []
     for at, repeat in enumerate(repeats):
-        own = held.repeat == repeat
+        own = np.flatnonzero(held.repeat == repeat)
         rows, probabilities = held.rows[own], held.probabilities[own]
         # Each draw scores one repeat, so the interval covers the luck of the folds as well.
         drawn = np.vstack([np.ones(len(rows)), counts[at :: len(repeats), rows]])
         known = cohort.y[rows] >= 0
-        scored = (cohort.y[rows][known], probabilities[known], held.predicted[own][known])
-        parts.append(all_metrics(*scored, (drawn * weights[rows])[:, known], cohort.classes, drawn[:, known]))
+        y, weightings = cohort.y[rows][known], (drawn * weights[rows])[:, known]
+        if measure:
+            parts.append(measure(own[known], y, weightings))
+            continue
+        predicted = held.predicted[own][known]
+        parts.append(all_metrics(y, probabilities[known], predicted, weightings, cohort.classes, drawn[:, known]))
         if cohort.horizon:
             time, event = (cohort.samples[name].to_numpy()[rows] for name in ("time", "event"))
             parts[-1]["concordance",] = concordance(time, event.astype(bool), probabilities[:, -1], drawn)

@@ -1,5 +1,7 @@
 """SHAP values of any fitted model, with additivity checked."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from staging.core.arrays import Array
@@ -20,3 +22,16 @@ def shap_values(classifier: Classifier, x: Array, background: Array, seed: int =
     if predictor.units == "log-odds":
         values = classifier.temperature * (values - values.mean(axis=2, keepdims=True))
     return values.astype(np.float32)
+
+
+def main_part(classifier: Classifier, x: Array) -> tuple[Array, Classifier, Array | None]:
+    """The inputs to explain, the classifier of those, and what any others add to each row's output."""
+    if not (found := classifier.predictor.main_part()):
+        return np.arange(x.shape[1]), classifier, None
+    kept, part = found
+    return kept, replace(classifier, predictor=part), classifier.predictor.output(x) - part.output(x[:, kept])
+
+
+def for_row(part: Classifier, others: Array | None, row: int) -> Classifier:
+    """A `main_part` with the other inputs held at one row's values."""
+    return part if others is None else replace(part, bias=part.bias + part.temperature * others[row])

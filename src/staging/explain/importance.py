@@ -56,8 +56,7 @@ def dependence_curves(classifier: Classifier, transform: Transform, x: Array) ->
         grid = np.unique(values) if transform.discrete[column] else np.linspace(low, high, _GRID_POINTS)
         shown = grid = grid[(grid >= values.min()) & (grid <= values.max())]
         if name in transform.features:
-            at = transform.features.index(name)
-            shown = grid * transform.spread[at] + transform.shift[at] + transform.effects[0, at]
+            shown = transform.in_own_units(transform.features.index(name), grid)
         curves[name] = np.column_stack([shown, partial_dependence(classifier, x, column, grid)])
     return curves
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from staging.core.arrays import Array
+from staging.core.calibration import fit_temperature
 from staging.core.settings import Count, Counts
 from staging.data.training import Training
 from staging.models.base import Fitted, Learner, Runtime
@@ -20,6 +22,8 @@ if TYPE_CHECKING:  # torch takes seconds to import, which a mistyped option shou
 _DECAY_A_PENALTY = 0.1
 # Where early stopping can be trusted, hidden layers stay free to find what a linear model cannot see.
 _FREE_HIDDEN_DECAY = 0.01
+# Where it cannot, they stay close to the guide, which learnt from all features and was tested on unseen rows.
+_GUIDED_DECAY = 1.0
 _LEAST_STEPS = 3
 # Below about this many rows in a step, a CPU spends its time on overhead, so more splits share the step.
 _ROWS_A_STEP = 1024
@@ -81,12 +85,15 @@ class Mlp(Learner):
         return most if device == "gpu" else min(most, max(1, _ROWS_A_STEP // (self.members * self.batch_size)))
 
     def _ensemble(self, folds: Sequence["TrainingDataModule"], runtime: Runtime) -> "Ensemble":
-        from staging.data.datamodule import rows_of
+        from staging.data.datamodule import TrainingDataModule, rows_of
         from staging.nn.ensemble import Ensemble, Member
 
         rows = [Member(*rows_of(fold.train_dataloader()), *rows_of(fold.val_dataloader())) for fold in folds]
         training, logger = folds[0].training(), runtime.logger(folds[0].name)
-        return Ensemble([rows[at % len(rows)] for at in range(self.members)], training.classes, training.seed, logger)
+        members = [rows[at % len(rows)] for at in range(self.members)]
+        # A user's own loader says what is to be learnt from, and the guide did not learn from that.
+        guided = self.skip and type(folds[0]).train_dataloader is TrainingDataModule.train_dataloader
+        return Ensemble(members, training.classes, training.seed, logger, _start(training) if guided else None)
 
     def _schedule(self, training: Training, ensemble: "Ensemble") -> dict[str, Any]:
         """The hyperparameters of one split, which depend on that split alone."""
@@ -97,6 +104,8 @@ class Mlp(Learner):
         )
         if self.weight_decay == "auto" and training.logit_spread is None:
             hidden_decay = min(hidden_decay, _FREE_HIDDEN_DECAY)
+        elif self.weight_decay == "auto" and ensemble.guide is not None:
+            skip_decay = hidden_decay = _GUIDED_DECAY
         return {
             **{
                 name: getattr(self, name)
@@ -107,6 +116,13 @@ class Mlp(Learner):
             "skip_decay": skip_decay,
             "hidden_decay": hidden_decay,
         }
+
+
+def _start(training: Training) -> Array | None:
+    """The guide, as confident as the training rows allow, so that the networks learn only what it misses."""
+    if not (guide := training.guide):
+        return None
+    return guide.weights * fit_temperature(guide.logits(training.x), training.y, training.weights)
 
 
 def _with_unseen(

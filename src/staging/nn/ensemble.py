@@ -26,12 +26,13 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class Ensemble:
-    """The networks of one split, and the logger that gets their loss."""
+    """The networks of one split, the logger that gets their loss, and the linear weights that they add to."""
 
     members: Sequence[Member]
     classes: int
     seed: int
     logger: Any = None
+    guide: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class EnsembleModule(lightning.LightningModule):
     stopping_x: Tensor
     stopping_y: Tensor
     stopping_weights: Tensor
+    guide: Tensor
     best_loss: Tensor
     best_epoch: Tensor
 
@@ -75,6 +77,7 @@ class EnsembleModule(lightning.LightningModule):
             **{name: [getattr(member, name) for member in members] for name in Member._fields},
             "rows": [np.array([len(member.y)]) for member in members],
             "stopping_weights": [_stopping_weights(member, splits[0].classes) for member in members],
+            "guide": [_guide(split) for split in splits for _ in split.members],
         }
         for name, arrays in tensors.items():
             self.register_buffer(name, _padded(arrays), persistent=False)
@@ -94,7 +97,7 @@ class EnsembleModule(lightning.LightningModule):
             if depth:
                 hidden = hidden.relu() * masks[depth - 1] if masks else hidden.relu()
             hidden = torch.baddbmm(bias, hidden, weight)
-        return torch.baddbmm(hidden, x, self.skip) if self.settings.skip else hidden
+        return torch.baddbmm(hidden, x, self.skip + self.guide) if self.settings.skip else hidden
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """Adam with an L2 penalty. It treats each weight alone, so networks do not affect one another."""
@@ -139,6 +142,7 @@ class EnsembleModule(lightning.LightningModule):
         count, depth, width = self.settings.members, len(self.weights), self.splits[at].members[0].x.shape[1]
         members = slice(at * count, (at + 1) * count)
         first, *rest, skip = (value[members].cpu().numpy() for value in self._best)
+        skip = skip + self.guide[members].cpu().numpy()
         epochs = (self.best_epoch[members] + 1).tolist()
         return [first[:, :width], *rest[: depth - 1]], rest[depth - 1 :], skip[:, :width], epochs
 
@@ -181,6 +185,11 @@ def _initial_weights(split: Ensemble, settings: Hyperparameters) -> list[Array]:
     layers = [rng.uniform(-1, 1, (settings.members, *shape)) * np.sqrt(6 / sum(shape)) for shape in pairwise(widths)]
     layers[-1] *= 0.1 if settings.skip else 1
     return [layer.astype(np.float32) for layer in layers]
+
+
+def _guide(split: Ensemble) -> Array:
+    none = np.zeros((split.members[0].x.shape[1], split.classes))
+    return (none if split.guide is None else split.guide).astype(np.float32)
 
 
 def _stopping_weights(member: Member, classes: int) -> Array:

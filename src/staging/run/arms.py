@@ -13,7 +13,7 @@ from staging.core.arrays import Array, generator
 from staging.core.errors import InputError
 from staging.core.settings import Explain, Settings
 from staging.core.statistics import differs_by_class
-from staging.data.cohort import Cohort, Features
+from staging.data.cohort import Cohort
 from staging.data.cohort.labels import check_classes
 from staging.data.cohort.markers import among
 from staging.data.splits import Split, everyone, hold_out, make_splits
@@ -23,13 +23,16 @@ from staging.models.base import Learner
 from staging.models.constant import Constant
 from staging.models.logistic import Logistic
 from staging.run.datamodule import AllFeaturesDataModule
+from staging.run.demographics import demographic_columns, from_sheet, technical_columns
 from staging.run.evaluated import CONSTANT, Role
 from staging.run.feature_sets import eligible, main_groups, marker_sets, with_groups
 from staging.run.plan import Pipeline, Plan
+from staging.selection.base import PANEL_SIZES
+from staging.selection.best_single import BestSingle
 from staging.selection.none import KeepAll
 
 MAX_CELLS = 500
-_PANEL_SIZES = (1, 2, 5, 10, 20, 50)
+_MARKERS_DATAMODULE = "staging.data_modules.clinical.ClinicalDataModule"
 _RANDOM_PANELS = 10
 _TRAINING_SHARES = (0.25, 0.5, 0.75)
 _OUTCOME_COLUMNS = ("label", "time", "event", "free", "score")
@@ -107,7 +110,7 @@ def study_arms(cohort: Cohort, splits: Sequence[Split], plan: Plan) -> list[Arm]
 def panel_arms(main: Arm, everything: Cohort, size: int) -> list[Arm]:
     """The main panel cut to smaller sizes, and random panels of its own size."""
     arms = [
-        main.variant(f"top_{count}", "size", position=count, panel_size=count) for count in _PANEL_SIZES if count < size
+        main.variant(f"top_{count}", "size", position=count, panel_size=count) for count in PANEL_SIZES if count < size
     ]
     unselected, names = replace(main.pipeline, selector=KeepAll()), everything.features.names
     for number in range(_RANDOM_PANELS):
@@ -123,18 +126,19 @@ def _baselines(main: Arm, cohort: Cohort) -> Iterator[Arm]:
     def baseline(name: str, own: Cohort, learner: Learner) -> Arm:
         return main.variant(name, "baseline", cohort=own, pipeline=replace(plain, learner=learner), self_contained=True)
 
-    def from_sheet(columns: list[str]) -> Cohort:
-        # These variables are the features here, so none of them is corrected away.
-        return replace(cohort, features=Features.from_columns(cohort.samples[columns]), technical=(), removed={})
-
-    yield baseline(CONSTANT, from_sheet([]), Constant())
-    technical = (*cohort.technical, "rin", "phase")
-    demographic = ("age", "sex", "apoe4", *(name for name in cohort.covariates if name not in technical))
-    for name, columns in (("demographic", demographic), ("technical", technical)):
-        if known := cohort.known(*columns):
-            yield baseline(name, from_sheet(known), Logistic(params={"C": 1.0}))
+    yield baseline(CONSTANT, from_sheet(cohort, []), Constant())
+    for name, columns in (("demographic", demographic_columns(cohort)), ("technical", technical_columns(cohort))):
+        if columns:
+            yield baseline(name, from_sheet(cohort, columns), Logistic(params={"C": 1.0}))
     unreduced = cohort.with_features(replace(cohort.features, reductions={})) if cohort.features.reductions else cohort
     yield baseline("ridge", unreduced, Logistic())
+    if len(markers := unreduced.features.markers) > 1:
+        single = replace(
+            plain, datamodule=_MARKERS_DATAMODULE, selector=BestSingle(), learner=Logistic(params={"C": 1.0})
+        )
+        yield main.variant(
+            "best_marker", "baseline", cohort=unreduced.only(markers), pipeline=single, self_contained=True
+        )
 
 
 def _variants(main: Arm, defining_scores: Sequence[str]) -> Iterator[Arm]:

@@ -23,7 +23,7 @@ from staging.data.training import Survival, Training
 from staging.models.logistic import span_coordinates
 from staging.run.feature_sets import main_cohort
 from staging.run.plan import Pipeline, Plan
-from staging.run.results import Prepared
+from staging.run.results import Prepared, SizedPanel
 from staging.selection.base import Candidates
 
 # Inner products between rows cost their number squared.
@@ -170,11 +170,18 @@ class SplitDataModule(TrainingDataModule):
             penalty=prepared.penalty,
             logit_spread=prepared.logit_spread,
             survival=survival,
+            guide=prepared.guide,
+            unseen=prepared.unseen,
         )
 
     def _preprocessor(self, correct_markers: bool) -> Preprocessor:
         return Preprocessor(
-            self._everyone, self._labelled, self._pipeline.scale, self._pipeline.scaling, correct_markers
+            self._everyone,
+            self._labelled,
+            self._pipeline.scale,
+            self._pipeline.scaling,
+            correct_markers,
+            self._pipeline.tame,
         )
 
     def _prepare(self) -> Prepared:
@@ -196,13 +203,23 @@ class SplitDataModule(TrainingDataModule):
         is_gene = np.isin(features.positions(transform.input_features), np.arange(features.gene_count))
         score = cohort.samples["score"].to_numpy()[rows] if "score" in cohort.samples else None
         candidates = Candidates(
-            x, self.y, fold, self.seed, transform.inputs, self.unscreened(is_gene), score, self._device
+            x, self.y, fold, self.seed, transform.inputs, self.unscreened(is_gene), score, self._device, self._weights
         )
-        found, penalty, logit_spread = selector.choose(candidates)
+        found, inner, flattered = selector.choose(candidates)
         gained = () if found.gain is None else zip(transform.input_features, found.gain.tolist(), strict=True)
         gain = {name: share for name, share in gained if share}
-        kept = transform.keep(found.columns)
-        return Prepared(kept, rows, penalty, logit_spread, gain, found.curve, survivors | found.survivors)
+        return Prepared(
+            transform.keep(found.columns),
+            rows,
+            inner.penalty,
+            inner.logit_spread if flattered else None,
+            gain,
+            found.curve,
+            survivors | found.survivors,
+            found.guide,
+            inner.logits,
+            [SizedPanel(transform.keep(panel.columns), panel.score) for panel in found.by_size],
+        )
 
 
 def datamodule_class(target: Any) -> type[SplitDataModule]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from staging.core.arrays import Array
 from staging.data.cohort import Cohort
 from staging.data.preprocess.censoring import censoring_weights
 from staging.evaluation.comparison import Cell
-from staging.evaluation.intervals import HeldOut, Scores, score
+from staging.evaluation.intervals import HeldOut, Measure, Scores, score
+from staging.evaluation.metrics import MACRO_AUC, macro_auc
 from staging.models.predictors import Classifier
 from staging.run.results import Prepared, Scored
 
@@ -63,18 +64,33 @@ class Evaluated:
         if self.pooled and not len(self.cohort.features.names):
             # Each fold's constant leans away from the people that it holds out, which pooling would score as skill.
             probabilities = np.broadcast_to(probabilities.mean(axis=0), probabilities.shape)
-        return HeldOut(self._by_row("repeat"), rows, probabilities, predicted, crossed=len(self.scored) > 1)
+        return HeldOut(
+            self.by_row([one.repeat for one in self.scored]),
+            rows,
+            probabilities,
+            predicted,
+            crossed=len(self.scored) > 1,
+        )
 
     @cached_property
     def scores(self) -> Scores:
-        """Every metric in every repeat. A permutation needs no interval, and is spared the bootstrap."""
+        """Every metric in every repeat."""
+        return self.measured(None)
+
+    def measured(self, measure: Measure | None) -> Scores:
+        """Some score in every repeat. A permutation needs no interval, and is spared the bootstrap."""
         overlap: float | None = float(np.mean([len(one.rows) / max(one.training_rows, 1) for one in self.scored]))
         if (self.pooled or len(self.scored) == 1) and self.role != "permutation":
             overlap = None
-        return score(self.held_out, self.cohort, self.weights, overlap, self.seed)
+        return score(self.held_out, self.cohort, self.weights, overlap, self.seed, measure)
 
-    def predictions(self) -> pd.DataFrame:
-        """`predictions.csv`. The censored appear, with no label, only for a model that learns from them."""
+    def macro_auc_of(self, by_split: Sequence[Array]) -> Scores:
+        """The macro AUC of other probabilities for the same held-out rows."""
+        probabilities = np.concatenate(by_split)
+        return self.measured(lambda at, y, weightings: {MACRO_AUC: macro_auc(y, probabilities[at], weightings)})
+
+    def predictions(self, censored: bool = False) -> pd.DataFrame:
+        """`predictions.csv`, or those of the `censored`. A model that learns from them has them in both."""
         held, cohort = self.held_out, self.cohort
         table = pd.DataFrame(
             {
@@ -86,8 +102,11 @@ class Evaluated:
             }
         )
         if self.pooled:
-            table["fold"] = self._by_row("fold")
-        return table if self.lists_censored else table[table["label"].notna()]
+            table["fold"] = self.by_row([one.fold for one in self.scored])
+        if cohort.horizon:
+            time, event = (cohort.samples[name].to_numpy()[held.rows] for name in ("time", "event"))
+            table = table.assign(time=time, event=event.astype(int), weight=self.weights[held.rows])
+        return table if self.lists_censored and not censored else table[table["label"].isna() == censored]
 
     @cached_property
     def panels(self) -> pd.DataFrame:
@@ -96,8 +115,9 @@ class Evaluated:
         table = pd.DataFrame(rows, columns=["resplit", "feature", "fold"])
         return table if self.pooled else table.drop(columns="fold")
 
-    def _by_row(self, attribute: str) -> Array:
-        return np.repeat([getattr(one, attribute) for one in self.scored], [len(one.rows) for one in self.scored])
+    def by_row(self, by_split: Sequence[Any]) -> Array:
+        """Each split's value, repeated for each of its held-out rows."""
+        return np.repeat(by_split, [len(one.rows) for one in self.scored], axis=0)
 
 
 def constant_of(results: Sequence[Evaluated]) -> Evaluated:

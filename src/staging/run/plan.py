@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from staging.core import config
 from staging.core.components import Component
 from staging.core.errors import InputError
-from staging.core.settings import Choice, Group, Settings
+from staging.core.settings import Choice, Cutoffs, Group, Settings
 from staging.core.targets import described, names_in, require_trust, resolve, trust
 from staging.data.cohort import Request
 from staging.data.samplers import BorderlineSmote, Sampler
@@ -36,6 +36,8 @@ class Pipeline:
     scaling: str = "standard"
     model: str = ""
     selection: str = ""
+    tame: bool = True
+    cutoffs: Cutoffs = field(default_factory=Cutoffs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +89,8 @@ class Plan:
             settings.preprocess.scaling,
             settings.model.name,
             settings.selection.name,
+            settings.preprocess.tame,
+            settings.cutoffs,
         )
         return cls(settings, source, task, pipeline, learners, selectors)
 

@@ -3,15 +3,26 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from staging.core.arrays import Array
 from staging.core.storage import storable
 from staging.data.preprocess.transform import Transform
+from staging.data.training import LinearScore
 from staging.models.predictors import Classifier
 
 MOST_EXPLAINED_INPUTS = 2000
 MOST_PERMUTED_INPUTS = 500
+
+
+@storable
+@dataclass(frozen=True)
+class SizedPanel:
+    """A linear model of a panel of one size."""
+
+    transform: Transform
+    score: LinearScore
 
 
 @storable
@@ -23,9 +34,9 @@ class Prepared:
     ----------
     rows
         The rows that it was given to learn from, for the audit.
-    penalty, logit_spread
+    penalty, logit_spread, guide, unseen
         As in `Training`.
-    gain, curve, survivors
+    gain, curve, survivors, by_size
         As in `Selection`, with gain by feature name.
     """
 
@@ -36,12 +47,24 @@ class Prepared:
     gain: dict[str, float]
     curve: Array | None
     survivors: dict[str, int]
+    guide: LinearScore | None = None
+    unseen: Array | None = None
+    by_size: list[SizedPanel] = field(default_factory=list)
+
+    def leading(self, count: int) -> "Prepared":
+        """With only the most useful inputs."""
+        kept = np.arange(min(count, len(self.transform.inputs)))
+        guide = self.guide and replace(self.guide, weights=self.guide.weights[kept])
+        return replace(self, transform=self.transform.keep(kept), guide=guide)
 
 
 @storable
 @dataclass(frozen=True)
 class Explained:
-    """Held-out inputs and their SHAP values (rows, inputs, classes), with the background that these refer to."""
+    """Held-out inputs and their SHAP values (rows, inputs, classes), with the background that these refer to.
+
+    Where only some inputs are explained, `others` is what the rest add to each row's output.
+    """
 
     sample_ids: list[str]
     x: Array
@@ -50,6 +73,7 @@ class Explained:
     lime: list[dict[str, Any]]
     inputs: list[str] = field(default_factory=list)
     input_features: list[str] = field(default_factory=list)
+    others: Array | None = None
 
 
 @storable
@@ -71,6 +95,10 @@ class Scored:
         Counts and choices of the preparation, for `resplits.csv`; XGBoost's gain by feature; SFBS's scores.
     dependence
         For the final model, each numeric feature's values beside the mean probabilities at them.
+    cutoffs
+        The classifier's.
+    by_size, with_demographics
+        The probabilities of a linear panel of each size; and of the model and the demographics together.
     """
 
     rows: Array
@@ -91,12 +119,17 @@ class Scored:
     gain: dict[str, float] = field(default_factory=dict)
     curve: Array | None = None
     dependence: dict[str, Array] = field(default_factory=dict)
+    cutoffs: dict[str, Array] = field(default_factory=dict)
+    by_size: dict[str, Array] = field(default_factory=dict)
+    with_demographics: Array | None = None
 
     @classmethod
     def of(cls, classifier: Classifier, rows: Array, x: Array) -> "Scored":
         """The predictions of a classifier for some rows' inputs."""
         probabilities = classifier.probabilities(x)
-        return cls(rows, probabilities, classifier.decide(probabilities), record=classifier.record)
+        return cls(
+            rows, probabilities, classifier.decide(probabilities), record=classifier.record, cutoffs=classifier.cutoffs
+        )
 
     def through(self, transform: Transform, classifier: Classifier, samples: pd.DataFrame) -> "Scored":
         """With what the transform of these `samples` did, and which of its features the classifier uses."""

@@ -97,6 +97,15 @@ class SavedModel:
         """Why the values cannot be on the training scale, if they cannot. With `typical`, outlying samples pass."""
         transform, genes = self.transform, self.transform.is_gene
         distance = np.abs(encoded - transform.effects[0]) / transform.deviation
+        if transform.taming is not None:  # a log would hide much of a change of units
+            logged = ~np.isnan(transform.taming[2])
+            ratios, variance = (
+                np.exp(encoded[:, logged] - transform.effects[0, logged]),
+                transform.deviation[logged] ** 2,
+            )
+            distance[:, logged] = np.maximum(
+                distance[:, logged], (ratios - 1) / np.sqrt(np.exp(variance) * np.expm1(variance))
+            )
         if genes.any():
             seen = Scale.fit(cohort.features, np.arange(len(encoded))).kind
             far = pd.DataFrame(distance[:, genes]).median(axis=1).to_numpy() > _MOST_SDS_AWAY

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from staging.core.arrays import Array, derive_seed, generator
+from staging.core.arrays import Array, derive_seed, generator, softmax
 from staging.data.splits import Split
-from staging.explain.attributions import shap_values
+from staging.explain.attributions import for_row, main_part, shap_values
 from staging.explain.importance import dependence_curves, permutation_importance
 from staging.explain.local import lime_explanation
 from staging.models.base import Runtime
@@ -17,6 +17,7 @@ from staging.models.fitting import fit_classifiers
 from staging.models.predictors import Classifier
 from staging.run.arms import Arm
 from staging.run.datamodule import AllFeaturesDataModule, Assignment, SplitDataModule, datamodule_class
+from staging.run.demographics import with_demographics
 from staging.run.results import MOST_EXPLAINED_INPUTS, MOST_PERMUTED_INPUTS, Explained, Prepared, Scored
 
 
@@ -34,8 +35,7 @@ def datamodule(arm: Arm, state: SplitState, device: str = "cpu") -> SplitDataMod
     """The arm's DataModule for one split, set up."""
     module = datamodule_class(arm.pipeline.datamodule)(Assignment(arm.cohort, state.split, arm.pipeline, device))
     if prepared := state.prepared:
-        leading = np.arange(min(arm.panel_size or 0, len(prepared.transform.inputs)))
-        module.restore(replace(prepared, transform=prepared.transform.keep(leading)) if arm.panel_size else prepared)
+        module.restore(prepared.leading(arm.panel_size) if arm.panel_size else prepared)
     module.setup("fit")
     return module
 
@@ -76,7 +76,9 @@ def refit(arm: Arm, final: SplitState, numbers: range) -> list[Any]:
 
 def _fit(arm: Arm, modules: Sequence[SplitDataModule], runtime: Runtime) -> list[Classifier]:
     learner = arm.pipeline.learner if modules[0].training().x.shape[1] else Constant()
-    return fit_classifiers(learner, modules, runtime if arm.explained else Runtime(runtime.device))
+    if not arm.explained:
+        return fit_classifiers(learner, modules, Runtime(runtime.device))
+    return fit_classifiers(learner, modules, runtime, arm.pipeline.cutoffs)
 
 
 def _score(arm: Arm, split: Split, module: SplitDataModule, classifier: Classifier) -> Scored:
@@ -95,8 +97,15 @@ def _score(arm: Arm, split: Split, module: SplitDataModule, classifier: Classifi
     scored = scored.through(prepared.transform, classifier, cohort.samples.iloc[test])
     if not arm.inspected:
         return scored
+    if arm.explained and len(test):
+        by_size = {
+            str(len(panel.transform.inputs)): softmax(panel.score.logits(panel.transform.apply(cohort, test)))
+            for panel in prepared.by_size
+        }
+        combined = with_demographics(cohort, split, prepared, scored.probabilities)
+        scored = replace(scored, by_size=by_size, with_demographics=combined)
     known, survivors = cohort.y[test] >= 0, {f"after {step}": count for step, count in prepared.survivors.items()}
-    explainable = arm.explained and x.shape[1] <= MOST_EXPLAINED_INPUTS
+    explainable = arm.explained and (x.shape[1] <= MOST_EXPLAINED_INPUTS or classifier.predictor.main_part())
     has_importance = classifier.impurity is not None or (cohort.features.markers and x.shape[1] <= MOST_PERMUTED_INPUTS)
     return replace(
         scored,
@@ -128,15 +137,24 @@ def _explain(
     arm: Arm, split: Split, module: SplitDataModule, classifier: Classifier, x: Array, rows: Array
 ) -> Explained:
     cohort, training, transform = arm.cohort, module.training(), module.prepared.transform
-    ids, names = cohort.samples.index, (transform.inputs, transform.input_features)
-    background = generator(module.seed, "background").permutation(training.x)[: arm.explain.background]
-    if split.final:  # kept so that a sample which was never held out can be explained later
-        return Explained(ids[cohort.labelled].tolist(), training.x, background, None, [], *names)
+    x = training.x if split.final else x  # kept so that a sample which was never held out can be explained later
+    kept, classifier, others = main_part(classifier, x)
+    ids, names = (
+        cohort.samples.index,
+        [[found[at] for at in kept] for found in (transform.inputs, transform.input_features)],
+    )
+    x, background = (
+        x[:, kept],
+        generator(module.seed, "background").permutation(training.x[:, kept])[: arm.explain.background],
+    )
+    if split.final:
+        return Explained(ids[cohort.labelled].tolist(), x, background, None, [], names[0], names[1], others)
     shap = shap_values(classifier, x, background, module.seed) if len(x) else np.empty((*x.shape, training.classes))
     examples, seed = [], derive_seed(module.seed, "lime")
     for label, name in enumerate(cohort.classes):
         if split.name == next((other.name for other in arm.splits if (cohort.y[other.test] == label).any()), None):
             for at in np.flatnonzero(cohort.y[rows] == label)[: arm.explain.lime_per_class]:
-                found = lime_explanation(classifier, x[at], label, background, shap[at, :, label], seed)
+                own = for_row(classifier, others, at)
+                found = lime_explanation(own, x[at], label, background, shap[at, :, label], seed)
                 examples.append({"sample_id": ids[rows[at]], "class": name, **found})
-    return Explained(ids[rows].tolist(), x, background, shap, examples, *names)
+    return Explained(ids[rows].tolist(), x, background, shap, examples, names[0], names[1], others)

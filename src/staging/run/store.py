@@ -89,6 +89,8 @@ def _pipeline_keys(pipeline: Pipeline) -> _PipelineKeys:
     selector = pipeline.selector
     named = [resolve(estimator)] if (estimator := getattr(selector, "estimator", None)) is not None else []
     code = [datamodule_class(pipeline.datamodule), selector, *named]
-    preparing = fingerprint([*code, pipeline.seed, pipeline.scale, pipeline.scaling])
+    preparing = fingerprint([*code, pipeline.seed, pipeline.scale, pipeline.scaling, pipeline.tame])
     in_files = all(map(has_file, [*code, *map(resolve, names_in(described(selector)))]))
-    return _PipelineKeys(preparing, fingerprint([pipeline.learner, pipeline.sampler]), selector.learns and in_files)
+    return _PipelineKeys(
+        preparing, fingerprint([pipeline.learner, pipeline.sampler, pipeline.cutoffs]), selector.learns and in_files
+    )

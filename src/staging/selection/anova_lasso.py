@@ -46,7 +46,7 @@ class AnovaLasso(Selector):
             raise InputError(f"selection.lasso_target={self.lasso_target} is missing or constant in the training rows.")
         size = np.abs(_lasso_weights(candidates.x[known][:, columns], target[known], candidates.fold[known]))
         kept = int((size > 0).sum())
-        inner = candidates.cross_validate([self.max_features or len(f)])
+        inner = candidates.cross_validate(self.max_features or len(f))
         chosen = columns[top(size, min(max(kept, 1), self.max_features or len(size)))]
         return Selection(chosen, inner, survivors={"ANOVA": differing, "lasso": kept})
 

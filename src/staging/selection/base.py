@@ -14,11 +14,13 @@ from staging.core.components import Component, estimator_with, seeded
 from staging.core.errors import InputError
 from staging.data.cohort import Origin
 from staging.data.splits import fold_indices, group_folds
-from staging.selection.inner_cv import InnerChoice, cross_validate
-from staging.selection.ranking import f_statistics
+from staging.data.training import LinearScore
+from staging.selection.inner_cv import PENALTIES, InnerChoice, cross_validate
+from staging.selection.ranking import class_targets, f_statistics, ridge_weights
 
 # With fewer rows than this for each candidate, selection flatters the training rows enough to matter.
 _ROWS_A_CANDIDATE = 4
+PANEL_SIZES = (1, 2, 5, 10, 20, 50, 100)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Candidates:
         Columns that should be considered whatever their rank, such as a fusion's few markers.
     score
         The values of `Selector.score_column`, if it chose one.
+    weights
+        Inverse probabilities of censoring, if anyone was censored.
     """
 
     x: Array
@@ -47,15 +51,43 @@ class Candidates:
     unscreened: Array | None = None
     score: Array | None = None
     device: str = "cpu"
+    weights: Array | None = None
 
     @cached_property
     def f(self) -> Array:
         """F statistics on all rows, then leaving out each fold."""
         return f_statistics(self.x, self.y, self.fold)
 
-    def cross_validate(self, sizes: list[int], *penalties: tuple[float, ...]) -> InnerChoice:
-        """The best of some panel sizes, and the penalty and confidence that go with it."""
-        return cross_validate(self.x, self.y, self.fold, self.f[1:], sizes, *penalties)
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        """Each column's mean and SD."""
+        return self.x.mean(axis=0), np.maximum(self.x.std(axis=0), 1e-6)
+
+    def standardised(self, columns: Array | slice = slice(None)) -> Array:
+        """Some columns as z-scores."""
+        return (self.x[:, columns] - self.moments[0][columns]) / self.moments[1][columns]
+
+    def cross_validate(self, size: int, penalties: tuple[float, ...] = PENALTIES) -> InnerChoice:
+        """The penalty and confidence that go with a panel of some size."""
+        return self.calibrated(*cross_validate(self.x, self.y, self.fold, self.f[1:], size, penalties))
+
+    def calibrated(self, penalty: float, unseen: Array) -> InnerChoice:
+        """From each row's scores by an inner fit that left it out."""
+        return InnerChoice.of(penalty, unseen, self.y, np.ones(len(self.y)) if self.weights is None else self.weights)
+
+    def linear_panel(self, columns: Array, weights: Array, inner: InnerChoice) -> "LinearPanel":
+        """Calibrate weights on z-scores, and put them in terms of `x`."""
+        mean, spread = (values[columns] for values in self.moments)
+        weights = inner.temperature * weights / spread[:, None]
+        return LinearPanel(columns, LinearScore(weights, inner.bias - mean @ weights))
+
+
+@dataclass(frozen=True)
+class LinearPanel:
+    """Some columns, and a linear model of them."""
+
+    columns: Array
+    score: LinearScore
 
 
 @dataclass(frozen=True)
@@ -69,9 +101,13 @@ class Selection:
     gain
         XGBoost's share of gain for every candidate column.
     curve
-        SFBS's inner score at each size from one up. It is optimistic, and never a measure of performance.
+        SFBS's score at each size from one up. It is optimistic, and never a measure of performance.
     survivors
         How many columns were left after each step.
+    guide
+        The selection's own model of the chosen columns, if it has one.
+    by_size
+        A linear model for each of PANEL_SIZES. Unless given, they are ridge fits of the leading columns.
     """
 
     columns: Array
@@ -79,6 +115,8 @@ class Selection:
     gain: Array | None = None
     curve: Array | None = None
     survivors: dict[str, int] = field(default_factory=dict)
+    guide: LinearScore | None = None
+    by_size: tuple[LinearPanel, ...] = ()
 
 
 class Selector(Component):
@@ -125,8 +163,8 @@ class Selector(Component):
         """The inner fold of each training row."""
         return group_folds(y, groups, self.folds, generator(seed, "inner"))
 
-    def choose(self, candidates: Candidates) -> tuple[Selection, float, float | None]:
-        """Run `select`. Also return the penalty for the model, and a limit on its confidence if it needs one."""
+    def choose(self, candidates: Candidates) -> tuple[Selection, InnerChoice, bool]:
+        """Run `select`. Also return its inner cross-validation, and whether it flatters the training rows."""
         found, count = self.select(candidates), candidates.x.shape[1]
         found = found if isinstance(found, Selection) else Selection(np.asarray(found))
         columns = np.flatnonzero(found.columns) if found.columns.dtype == bool else found.columns
@@ -134,15 +172,23 @@ class Selector(Component):
             columns = top(candidates.f[0], 1)
         if not np.isin(columns, np.arange(count)).all() or len(np.unique(columns)) < len(columns):
             raise InputError(f"{type(self).__name__} must return different positions among its {count:,} columns.")
-        inner = found.inner or candidates.cross_validate([len(columns)])
+        inner = found.inner or candidates.cross_validate(len(columns))
         flattered = self.learns and _ROWS_A_CANDIDATE * count > len(candidates.y)
-        return replace(found, columns=columns), inner.penalty, inner.logit_spread if flattered else None
+        by_size = found.by_size or tuple(
+            _ridge_panel(candidates, columns[:size], inner) for size in PANEL_SIZES if size <= len(columns)
+        )
+        return replace(found, columns=columns, by_size=by_size), inner, flattered
 
     @classmethod
     def adapt(cls, target: Any, options: dict[str, Any]) -> Any:
         if not hasattr(target, "get_support"):
             return super().adapt(target, options)
         return ScikitLearnSelector(estimator=estimator_with(target, options, cls.group))
+
+
+def _ridge_panel(candidates: Candidates, columns: Array, inner: InnerChoice) -> LinearPanel:
+    weights = ridge_weights(candidates.standardised(columns), class_targets(candidates.y), (inner.penalty,))[0]
+    return candidates.linear_panel(columns, weights / np.sqrt(np.bincount(candidates.y)), inner)
 
 
 class ScikitLearnSelector(Selector):

@@ -49,8 +49,16 @@ def closed_form_sfbs(x: Array, targets: Array, folds: Folds, penalty: float = 0.
     penalty
         As `alpha` in scikit-learn's `Ridge`.
     """
-    tableau = _Tableau(np.asarray(x, dtype=np.float64), targets, folds, penalty)
-    count = x.shape[1]
+    return _search(_Tableau(np.asarray(x, dtype=np.float64), targets, folds, penalty))
+
+
+def quadratic_sfbs(covariance: Array, cross: Array) -> Path:
+    """SFBS on the variance that least squares explains, from the features' covariance and that with the targets."""
+    return _search(_Sweep(covariance, cross))
+
+
+def _search(tableau: "_Tableau | _Sweep") -> Path:
+    count = len(tableau.inside)
     subsets, errors = np.zeros((count + 1, count), dtype=bool), np.full(count + 1, np.inf)
 
     def record(size: int, error: float) -> None:
@@ -95,7 +103,33 @@ def mlxtend_sfbs(x: Array, y: Array, folds: Folds, estimator: Any, scoring: str 
 
 
 def _improves(error: float, best: float) -> bool:
-    return bool(error < best * (1 - 1e-11))
+    return bool(error + 1e-11 * abs(error) < best)
+
+
+class _Sweep:
+    """A well-conditioned covariance, swept on the features inside. Its error is minus the variance explained."""
+
+    def __init__(self, covariance: Array, cross: Array) -> None:
+        self.inside = np.ones(len(cross), dtype=bool)
+        inverse = cho_solve(cho_factor(covariance), np.eye(len(cross)))
+        self._swept, self._right = np.asfortranarray(-inverse), inverse @ cross
+        self._error = -float((self._right * cross).sum())
+
+    def errors(self) -> tuple[float, Array]:
+        """The error now, and the error if each feature were toggled."""
+        return self._error, self._error - np.einsum("jc,jc->j", self._right, self._right) / self._swept.diagonal()
+
+    def toggle(self, feature: int) -> tuple[float, Array]:
+        """Remove or add a feature, and return `errors`."""
+        swept, column, right = self._swept, self._swept[:, feature].copy(), self._right[feature].copy()
+        pivot, sign = column[feature], -1 if self.inside[feature] else 1
+        self._error -= float(right @ right) / pivot
+        dger(-1 / pivot, column, column, a=swept, overwrite_a=True)
+        self._right -= column[:, None] * (right / pivot)
+        swept[feature] = swept[:, feature] = sign * column / pivot
+        swept[feature, feature], self._right[feature] = -1 / pivot, sign * right / pivot
+        self.inside[feature] ^= True
+        return self.errors()
 
 
 class _Tableau:

@@ -10,6 +10,7 @@ from scipy.linalg import cho_factor, cho_solve
 from staging.core.arrays import Array, generator, one_hot, top
 from staging.core.settings import Count, Section
 
+MOST_SCREENED = 2000
 _COLUMNS_A_BLOCK = 2500
 
 
@@ -87,15 +88,13 @@ def ridge_weights(x: Array, targets: Array, penalties: tuple[float, ...]) -> lis
     return [x.T @ solution.astype(x.dtype) if wide else solution for solution in solved]
 
 
-def ridge_elimination(x: Array, targets: Array, penalty: float, sizes: list[int]) -> list[Array]:
-    """Refit and drop the smaller half of the weights, down to each of some falling sizes; best first."""
-    columns, kept = np.arange(x.shape[1]), []
-    for size in sizes:
-        while len(columns) > size:
-            weights = ridge_weights(x[:, columns], targets, (penalty,))[0]
-            columns = columns[top((weights**2).sum(axis=1), max(size, len(columns) // 2))]
-        kept.append(columns)
-    return kept
+def ridge_elimination(x: Array, targets: Array, penalty: float, size: int) -> Array:
+    """Refit and drop the smaller half of the weights, down to some size; best first."""
+    columns = np.arange(x.shape[1])
+    while len(columns) > size:
+        weights = ridge_weights(x[:, columns], targets, (penalty,))[0]
+        columns = columns[top((weights**2).sum(axis=1), max(size, len(columns) // 2))]
+    return columns
 
 
 def _totals(by_fold: Array) -> Array:

@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from staging.core.arrays import derive_seed, top
+from staging.core.arrays import Array, derive_seed, top
 from staging.core.settings import Count, as_list
 from staging.selection.base import Candidates, Selection
-from staging.selection.inner_cv import MOST_SCREENED, InnerChoice
-from staging.selection.ranking import Trees, class_targets, ridge_elimination, xgboost_gain
+from staging.selection.ranking import MOST_SCREENED, Trees, class_targets, ridge_elimination, xgboost_gain
 from staging.selection.sfbs import Sfbs
 
 
@@ -28,23 +27,26 @@ class XgboostSfbs(Sfbs):
     def screened(self) -> int | None:
         return self.screen and max(self.screen, MOST_SCREENED)
 
-    def shortlisted(self, candidates: Candidates, inner: InnerChoice) -> Selection:
+    def shortlisted(self, candidates: Candidates, penalty: float, blend: Array | None = None) -> Selection:
         f, y = candidates.f[0], candidates.y
         if len(f) <= self.shortlist:
-            return super().shortlisted(candidates, inner)
+            return super().shortlisted(candidates, penalty)
         screened = top(f, self.screen or len(f))
-        x, gain, rankings = candidates.x[:, screened], None, []
+        gain, rankings = None, []
         if "xgboost" in self.rankers:
             gain = np.zeros(len(f))
             seed = derive_seed(candidates.seed, "xgboost")
-            gain[screened] = found = xgboost_gain(x, y, self.trees, seed, candidates.device)
-            rankings.append(top(found, int((found > 0).sum())))  # never padded with zero-gain columns
-        if "ridge" in self.rankers:
-            x = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-6)
-            rankings += ridge_elimination(x, class_targets(y), inner.ranking_penalty, [self.shortlist])
+            gain[screened] = found = xgboost_gain(candidates.x[:, screened], y, self.trees, seed, candidates.device)
+            rankings.append(screened[top(found, int((found > 0).sum()))])  # never padded with zero-gain columns
+        if "ridge" in self.rankers and blend is not None:
+            rankings.append(blend[np.isin(blend, screened)])
+        elif "ridge" in self.rankers:
+            kept = ridge_elimination(candidates.standardised(screened), class_targets(y), penalty, self.shortlist)
+            rankings.append(screened[kept])
         in_turn = [column for column in dict.fromkeys(chain(*zip_longest(*rankings))) if column is not None]
         # Trees that found no split at all leave the best column of the screen.
-        return Selection(screened[in_turn[: self.shortlist] or [0]], gain=gain, survivors={"screen": len(screened)})
+        shortlist = np.array(in_turn[: self.shortlist] or screened[:1])
+        return Selection(shortlist, gain=gain, survivors={"screen": len(screened)})
 
     def describe(self, done: Mapping[str, Any]) -> str:
         if "screen" not in done:
@@ -52,7 +54,7 @@ class XgboostSfbs(Sfbs):
         screen = f"the {done['screen']:,.0f} features with the highest F statistic" if self.screen else "all features"
         names = {
             "xgboost": f"XGBoost gain ({self.trees.rounds} rounds, depth {self.trees.depth})",
-            "ridge": "recursive ridge elimination",
+            "ridge": "their ridge weights" if self._blends else "recursive ridge elimination",
         }
         rankers = " and by ".join(names[name] for name in self.rankers)
         return (

@@ -25,6 +25,7 @@ from staging.study.lifecycle import finish, writing
 from staging.study.outputs import Entries, merged
 from staging.study.outputs.evidence import feature_evidence, write_evidence
 from staging.study.outputs.final_model import write_model, write_own_tables
+from staging.study.outputs.formula import write_formula
 from staging.study.outputs.gene_lists import write_gene_lists
 from staging.study.outputs.grid import write_comparison
 from staging.study.outputs.importance import importance_table, write_importance
@@ -71,6 +72,7 @@ def _write_findings(
     panel = main.final[2].panel if main.final else []
     parts = (plan.task, pipeline.selector, pipeline.learner, pipeline.sampler)
     write_sketch(folder, inspection)
+    write_formula(folder / "model", main, pipeline.selector.learns)
     return merged(
         description(*parts, cohort.classes, int((cohort.y < 0).sum()), what_was_done(main), "score" in cohort.samples),
         write_evidence(folder, main, evidence),

@@ -190,6 +190,11 @@ class Cohort:
         """The position of each label among the classes, or -1 for a censored person."""
         return pd.Index(list(self.classes), dtype=object).get_indexer(self.samples["label"].astype(object))
 
+    @property
+    def positive_classes(self) -> range:
+        """The positions of the classes to set against the rest. Of two in a known order, that is the affected one."""
+        return range(len(self.classes) == 2 and self.ordered, len(self.classes))
+
     @cached_property
     def labelled(self) -> Array:
         """The rows that have a label."""

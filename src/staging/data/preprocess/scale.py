@@ -109,6 +109,10 @@ class Scale:
         at_zero = np.float32(np.log2(self.offset / 2))
         return np.arcsinh(values / np.float32(self.offset)) / np.float32(np.log(2)) + at_zero
 
+    def unlogged(self, values: Array) -> Array:
+        """The reverse of `logged`, for a sample at the usual level."""
+        return values if self.kind == "log" else self.offset * np.sinh(np.log(2) * (values - np.log2(self.offset / 2)))
+
     def _plain_log(self, values: Array) -> Array:
         if self.kind == "log":
             return self.logged(values, None)

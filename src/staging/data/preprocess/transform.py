@@ -12,6 +12,7 @@ from staging.core.storage import storable
 from staging.data.cohort import Cohort, Features
 from staging.data.preprocess.nuisance import Nuisance, technical_variables
 from staging.data.preprocess.scale import Scale
+from staging.data.preprocess.taming import UNTAMED, take_logs, taming_of, undo_log
 
 MOST_DISCRETE_VALUES = 3
 _COLUMN_ARRAYS = ("is_gene", "effects", "fill", "shift", "spread", "deviation")
@@ -20,7 +21,7 @@ _COLUMN_ARRAYS = ("is_gene", "effects", "fill", "shift", "spread", "deviation")
 @storable
 @dataclass(frozen=True)
 class Transform:
-    """A fitted chain: log, indicators, batch and covariates, imputation, scaling, principal components.
+    """A fitted chain: log, indicators, limits, batch and covariates, imputation, scaling, principal components.
 
     It holds only aggregates of the training rows. The first group of attributes has an entry for each
     encoded column, the last for each input of the model.
@@ -39,6 +40,8 @@ class Transform:
         Shape (columns, inputs), where some inputs are principal components.
     inputs, input_features, discrete
         Each input's name, the feature or component that it belongs to, and whether it has only a few values.
+    taming
+        Shape (3, columns), as `taming_of` gives it; None if there is no marker to tame.
     """
 
     scale: Scale
@@ -55,6 +58,7 @@ class Transform:
     inputs: list[str]
     input_features: list[str]
     discrete: Array
+    taming: Array | None = None
 
     def encoded(self, features: Features, rows: Array, row_factors: Array | None = None) -> Array:
         """The columns on the training scale, matched by name; an absent feature is missing."""
@@ -62,7 +66,10 @@ class Transform:
         values = take(features.values, rows, at)
         values[:, at < 0] = np.nan
         factors = self.scale.row_factors(features, rows) if row_factors is None else row_factors
-        return _encode(values, features, self.features, self.levels, self.is_gene, self.scale, factors)
+        values = _encode(values, features, self.features, self.levels, self.is_gene, self.scale, factors)
+        if self.taming is not None:
+            take_logs(values, self.taming[2])
+        return values
 
     def apply(self, cohort: Cohort, rows: Array, keep_missing: bool = False) -> Array:
         """The model's inputs for some rows. Each row's result depends on that row alone."""
@@ -71,6 +78,8 @@ class Transform:
 
     def finish(self, encoded: Array, design: Array, keep_missing: bool = False) -> Array:
         """The model's inputs from encoded columns and their design matrix."""
+        if self.taming is not None:
+            encoded = encoded.clip(*self.taming[:2])
         values = encoded - (self.effects.T @ design.T.astype(np.float32)).T
         missing = np.isnan(values)
         if missing.any():
@@ -87,8 +96,16 @@ class Transform:
         changes: dict[str, Any] = {name: getattr(self, name)[..., used] for name in _COLUMN_ARRAYS}
         changes |= {name: [getattr(self, name)[at] for at in used] for name in ("features", "levels")}
         changes |= {name: [getattr(self, name)[at] for at in inputs] for name in ("inputs", "input_features")}
+        changes["taming"] = None if self.taming is None else self.taming[:, used]
         projection = None if projection is None else projection[used]
         return replace(self, discrete=self.discrete[inputs], projection=projection, **changes)
+
+    def in_own_units(self, column: int, scaled: Array) -> Array:
+        """Scaled values of one column as the input would give them, for a sample of an average batch."""
+        values = scaled * self.spread[column] + self.shift[column] + self.effects[0, column]
+        if self.is_gene[column]:
+            return self.scale.unlogged(values)
+        return values if self.taming is None else undo_log(values, self.taming[2, column])
 
     @property
     def numeric(self) -> Array:
@@ -105,11 +122,17 @@ class Preprocessor:
     """Fits transforms on the training rows of one split. No other row is read."""
 
     def __init__(
-        self, cohort: Cohort, rows: Array, scale: str = "auto", scaling: str = "standard", correct_markers: bool = True
+        self,
+        cohort: Cohort,
+        rows: Array,
+        scale: str = "auto",
+        scaling: str = "standard",
+        correct_markers: bool = True,
+        tame: bool = True,
     ) -> None:
         self._features, self._rows = cohort.features, rows
         self._minmax = scaling == "minmax"
-        self._correct_markers = correct_markers
+        self._correct_markers, self._tame = correct_markers, tame
         samples = cohort.samples.iloc[rows]
         self.scale = Scale.fit(self._features, rows, scale, cohort.y[rows])
         self._row_factors = self.scale.row_factors(self._features, rows)
@@ -148,6 +171,7 @@ class Preprocessor:
             values, counts = np.unique(x[~np.isnan(x[:, column]), column], return_counts=True)
             if 0 < len(values) <= MOST_DISCRETE_VALUES:
                 discrete[column], fill[column] = True, values[counts.argmax()]
+        taming = _tame(x, ~is_gene & ~discrete) if self._tame else None
         effects, deviation, missing = self._remove_effects(x, is_gene | (~discrete & self._correct_markers))
         fill = np.where(discrete, fill - effects[0], 0)
         if missing is not None:
@@ -162,7 +186,9 @@ class Preprocessor:
         x /= spread
         inputs = [name if level is None else f"{name}={level}" for name, level in zip(names, levels, strict=True)]
         fitted = (effects, fill, shift, spread, deviation)
-        return Transform(self.scale, self.nuisance, names, levels, is_gene, *fitted, None, inputs, names, discrete), x
+        return Transform(
+            self.scale, self.nuisance, names, levels, is_gene, *fitted, None, inputs, names, discrete, taming
+        ), x
 
     def _remove_effects(self, x: Array, corrected: Array) -> tuple[Array, Array, Array | None]:
         """Subtract means and nuisance effects in place. Return them, the SD before, and where values are missing."""
@@ -192,6 +218,17 @@ class Preprocessor:
         codes = self._features.values[self._rows, column]
         counts = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=1)
         return [levels[code] for code in np.flatnonzero(counts) if code != counts.argmax()]
+
+
+def _tame(x: Array, continuous: Array) -> Array | None:
+    """Tame some columns in place, and return how."""
+    if not continuous.any():
+        return None
+    taming = np.tile(np.array(UNTAMED, dtype=np.float32)[:, None], x.shape[1])
+    taming[:, continuous] = np.transpose([taming_of(x[:, column]) for column in np.flatnonzero(continuous)])
+    take_logs(x, taming[2])
+    np.clip(x, *taming[:2], out=x)
+    return taming
 
 
 def _root_mean_square(x: Array) -> Array:

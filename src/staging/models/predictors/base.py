@@ -32,6 +32,10 @@ class Predictor:
         """Shapley values of shape (rows, inputs, classes). They are sampled, unless a subclass can do better."""
         return permutation_shap(self, x, background, seed)
 
+    def main_part(self) -> tuple[Array, "Predictor"] | None:
+        """If it has too many inputs to explain: those that matter most, and a model to which the rest merely add."""
+        return None
+
     def for_storage(self) -> "Predictor":
         """The form that is saved, and sent between processes."""
         return self
@@ -50,7 +54,10 @@ class Predictor:
 @storable
 @dataclass(frozen=True)
 class Classifier:
-    """A predictor calibrated to the prevalence of its training rows. `impurity` and `record` are its fit's."""
+    """A predictor calibrated to the prevalence of its training rows. `impurity` and `record` are its fit's.
+
+    `cutoffs` gives, for each rule, the lower and upper probability of each class, of shape (classes, 2).
+    """
 
     predictor: Predictor
     temperature: float
@@ -58,6 +65,7 @@ class Classifier:
     prevalence: Array
     impurity: Array | None = None
     record: dict[str, Any] = field(default_factory=dict)
+    cutoffs: dict[str, Array] = field(default_factory=dict)
 
     def probabilities(self, x: Array) -> Array:
         """Shape (rows, classes)."""

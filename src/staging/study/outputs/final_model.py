@@ -33,6 +33,7 @@ def write_model(folder: Path, main: Evaluated, evidence: pd.DataFrame, settings:
         "model": main.model,
         "task": {"name": settings.task.name, **described(settings.task.options)},
         "simulated": cohort.origin.simulated,
+        "positive_classes": [cohort.classes[code] for code in cohort.positive_classes],
         "batch_column": data.batch,
         "technical_columns": {"site": data.site, "technical": data.technical},
         "missing": {"missing": data.missing, "missing_in": data.missing_in},

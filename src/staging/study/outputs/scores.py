@@ -16,7 +16,11 @@ from staging.evaluation.curves import calibration_line
 from staging.evaluation.intervals import nest
 from staging.evaluation.metrics import MACRO_AUC, class_key
 from staging.run.evaluated import Evaluated, constant_of
+from staging.run.folder import Run
 from staging.study.outputs import Entries
+from staging.study.outputs.cutoff_table import write_cutoffs
+from staging.study.outputs.panel_sizes import write_panel_sizes
+from staging.study.outputs.survival import write_survival
 
 _GAINS = (MACRO_AUC, ("pr_auc", "macro"), ("balanced_accuracy",), ("accuracy",), ("f1_macro",), ("brier",))
 
@@ -29,6 +33,10 @@ def write_scores(folder: Path, inspection: Inspection, results: Sequence[Evaluat
     write_csv(folder / "panels.csv", main.panels)
     write_csv(folder / "resplits.csv", what_was_done(main))
     write_csv(folder / "subgroups.csv", subgroup_scores(main.held_out, cohort, main.weights, main.seed))
+    write_cutoffs(folder, main, Run(folder).settings.explain.prevalence)
+    if cohort.horizon:
+        write_csv(folder / "predictions_censored.csv", main.predictions(censored=True))
+        write_survival(folder, main)
     metrics = {**main.scores.nested(), "calibration": _calibration(main), "simulated": simulated}
     arms = []
     for other in (result for result in results[1:] if result.role != "permutation"):
@@ -40,6 +48,8 @@ def write_scores(folder: Path, inspection: Inspection, results: Sequence[Evaluat
         arms.append(
             {"name": other.name, "role": other.role, "position": other.position, "variables": variables, **scores}
         )
+    if added := _added_to_demographics(main, results):
+        metrics["with_demographics"] = added
     if shuffled := [result for result in results if result.role == "permutation"]:
         metrics["permutation"] = permutation_test(main, shuffled)
     times_selected = main.panels["feature"].value_counts().to_numpy()
@@ -49,6 +59,7 @@ def write_scores(folder: Path, inspection: Inspection, results: Sequence[Evaluat
     note = f"{unseen} held-out predictions were for a batch not seen in training, and got the pooled transform."
     shared = [scored.shared for scored in main.scored]
     return {
+        **write_panel_sizes(folder, main),
         "overlap": main.scores.overlap if main.scores.draws is None else None,
         "bootstrap_widened": main.held_out.crossed,
         "corrected": list(dict.fromkeys(name for scored in main.scored for name in scored.corrected)),
@@ -97,6 +108,16 @@ def _write_arm(folder: Path, result: Evaluated, main: Evaluated, simulated: bool
     if len(result.panels) and role != "size":
         write_csv(folder / "panels.csv", result.panels)
     return metrics
+
+
+def _added_to_demographics(main: Evaluated, results: Sequence[Evaluated]) -> dict[str, Any] | None:
+    """The macro AUC of the model and the demographics together, and its gain over the demographics alone."""
+    alone = next((result for result in results if result.name == "demographic"), None)
+    combined = [scored.with_demographics for scored in main.scored if scored.with_demographics is not None]
+    if not alone or len(combined) < len(main.scored):
+        return None
+    scores = main.macro_auc_of(combined)
+    return {"auc": scores.estimate(MACRO_AUC), "gain": scores.gain(alone.scores, MACRO_AUC)}
 
 
 def _calibration(main: Evaluated) -> dict[str, dict[str, float]]:

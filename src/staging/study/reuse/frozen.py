@@ -10,7 +10,7 @@ from staging.core.arrays import Array, derive_seed
 from staging.core.errors import InputError, some
 from staging.data.cohort import Cohort
 from staging.data.preprocess.scale import Scale
-from staging.explain.attributions import shap_values
+from staging.explain.attributions import main_part, shap_values
 from staging.run.evaluated import CONSTANT, Evaluated
 from staging.run.folder import Run
 from staging.run.results import Explained, Scored
@@ -63,7 +63,8 @@ def _explained(trained: Run, model: SavedModel, test: Cohort, x: Array) -> Expla
     final = storage.load(trained.path / "resplits" / "final" / "score.npz")["value"].explained
     if not final:
         return None
-    x = x[test.labelled]
-    shap = shap_values(model.classifier, x, final.background, derive_seed(trained.settings.seed))
-    names = (model.transform.inputs, model.transform.input_features)
+    kept, classifier, _ = main_part(model.classifier, x)
+    x, transform = x[np.ix_(test.labelled, kept)], model.transform.keep(kept)
+    shap = shap_values(classifier, x, final.background, derive_seed(trained.settings.seed))
+    names = (transform.inputs, transform.input_features)
     return Explained(test.samples.index[test.labelled].tolist(), x, final.background, shap, [], *names)

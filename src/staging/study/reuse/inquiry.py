@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import staging.run.saved_model  # noqa: F401  (so that stored classes can be loaded)
@@ -11,7 +12,7 @@ from staging.core.arrays import derive_seed
 from staging.core.errors import InputError, suggest
 from staging.data.cohort import Cohort, Features, Origin
 from staging.evaluation.intervals import HeldOut, Scores, score
-from staging.explain.attributions import shap_values
+from staging.explain.attributions import for_row, main_part, shap_values
 from staging.explain.local import lime_explanation
 from staging.run.folder import Run
 from staging.run.results import Explained
@@ -27,15 +28,16 @@ def explain_sample(run: Run, sample: str, label: str | None = None) -> dict[str,
         raise InputError(f"The run has no class '{label}'. {suggest(label, run.classes)}")
     folder, explained = _split_with(run, sample)
     classifier, prepared = (storage.load(folder / f"{stage}.npz")["value"] for stage in ("fit", "prepare"))
-    row, seed = explained.x[explained.sample_ids.index(sample)], derive_seed(run.settings.seed, "resplit", folder.name)
+    position = explained.sample_ids.index(sample)
+    kept, part, _ = main_part(classifier, np.zeros((1, len(prepared.transform.inputs))))
+    classifier, inputs = for_row(part, explained.others, position), prepared.transform.keep(kept).inputs
+    row, seed = explained.x[position], derive_seed(run.settings.seed, "resplit", folder.name)
     probabilities = classifier.probabilities(row[None])
     predicted = int(classifier.decide(probabilities)[0])
     code = predicted if label is None else run.classes.index(label)
     shap = shap_values(classifier, row[None], explained.background, seed)[0, :, code]
     lime = lime_explanation(classifier, row, code, explained.background, shap, derive_seed(seed, "lime"))
-    table = pd.DataFrame(
-        {"feature": prepared.transform.inputs, "scaled_value": row, "shap": shap, "lime": lime["contributions"]}
-    )
+    table = pd.DataFrame({"feature": inputs, "scaled_value": row, "shap": shap, "lime": lime["contributions"]})
     named = pd.concat([run.table("explain/features"), run.optional_table("panel")]).drop_duplicates("feature")
     table.insert(1, "symbol", table["feature"].map(named.set_index("feature")["symbol"]))
     return {

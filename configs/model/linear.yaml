@@ -1,0 +1,1 @@
+_target_: staging.models.linear.LinearModel

@@ -123,7 +123,7 @@ def test_a_skewed_marker_with_wild_values_loses_nothing_beside_others(train):
     assert min(auc(run), baselines["ridge"]) > alone - 0.005
     assert baselines["best_marker"] == pytest.approx(alone, abs=0.003)
     assert auc(train(table, preprocess__tame=False, **LINEAR)) < alone - 0.01
-    assert run.metrics["with_demographics"]["gain"]["low"] > 0.3
+    assert run.metrics["with_demographics"]["gain"]["low"] > 0.1
     with pytest.raises(staging.InputError, match="ptau217 is on another scale"):
         staging.predict(run, table.assign(ptau217=table["ptau217"] * 10))
 

@@ -71,7 +71,7 @@ def _finished(
         return classifier
     if training.logit_spread is not None and training.unseen is not None:
         logits = training.unseen  # any fit on the panel flatters these rows, even one that leaves them out
-    elif fitted.unseen and len(fitted.unseen[1]) >= len(y):
+    elif fitted.unseen:
         logits, y, weights = temperature * fitted.unseen[0] + bias, *fitted.unseen[1:]
     elif isinstance(fitted.predictor, Linear) and len(y) >= _ROWS_A_COEFFICIENT * training.x.shape[1]:
         logits = temperature * fitted.predictor.logits(training.x.astype(float)) + bias

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from staging.core.arrays import Array, column_chunks, column_means, take
+from staging.core.arrays import Array, column_chunks, column_means, correlations, mean_filled, take
 from staging.core.storage import storable
 from staging.data.cohort import Cohort, Features
 from staging.data.preprocess.nuisance import Nuisance, technical_variables
@@ -171,7 +171,10 @@ class Preprocessor:
             values, counts = np.unique(x[~np.isnan(x[:, column]), column], return_counts=True)
             if 0 < len(values) <= MOST_DISCRETE_VALUES:
                 discrete[column], fill[column] = True, values[counts.argmax()]
-        taming = _tame(x, ~is_gene & ~discrete) if self._tame else None
+        tamed = ~is_gene & ~discrete & self._tame
+        if self.nuisance.numeric and tamed.any():  # what is left of a removed covariate must stay nothing
+            tamed[tamed] = np.abs(correlations(mean_filled(x[:, tamed]), self._design)).max(axis=1) < 0.9999
+        taming = _tame(x, tamed)
         effects, deviation, missing = self._remove_effects(x, is_gene | (~discrete & self._correct_markers))
         fill = np.where(discrete, fill - effects[0], 0)
         if missing is not None:

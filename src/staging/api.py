@@ -13,8 +13,9 @@ import pandas as pd
 from staging.core import targets
 from staging.core.config import from_options
 from staging.core.errors import InputError, some, suggest
-from staging.core.settings import EXECUTION, Settings
+from staging.core.settings import EXECUTION, Settings, Splitting
 from staging.core.storage import check_empty, write_csv
+from staging.data.preprocess.harmonise import Mode
 from staging.data.sources import Source
 from staging.data.sources.table import IN_MEMORY
 from staging.data.tasks import Task
@@ -33,7 +34,7 @@ def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
     Parameters
     ----------
     table
-        Features as a DataFrame, AnnData or array, in place of files.
+        Features as a DataFrame, AnnData or array, in place of files. A dict or list of them is several cohorts.
     samples
         The sample sheet as a DataFrame, or the labels as a Series or list.
     options
@@ -46,6 +47,7 @@ def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
     """
     from staging.run.plan import Plan
 
+    table, samples, options = _by_cohort(table, samples, options)
     plan, progress = Plan.of(with_folder(from_options(options, table is not None))), Progress()
     check_free(plan.settings)
     if plan.settings.accelerator == "gpu":  # an absent one is worth knowing about before any wait
@@ -63,6 +65,7 @@ def inspect(table: Any = None, samples: Any = None, **options: Any) -> "Inspecti
     """Read and check the data without training. The result has the `cohort` and the `findings`."""
     from staging.run.plan import Plan
 
+    table, samples, options = _by_cohort(table, samples, options)
     return Plan.of(from_options(options, table is not None)).inspect(table, samples).logged()
 
 
@@ -93,7 +96,7 @@ def validate(
     samples: Any = None,
     *,
     mode: str = "frozen",
-    harmonise: str = "auto",
+    harmonise: Mode = "auto",
     training: tuple[Any, Any] | None = None,
     trust: Sequence[Any] = (),
     **options: Any,
@@ -105,7 +108,7 @@ def validate(
     mode
         `frozen` uses the run's final model; `refit` trains again on the features that both cohorts have.
     harmonise
-        `auto`, `always` or `never`: whether to give the test cohort's features the training mean and SD.
+        `auto`, `always` or `never`: whether to put the test cohort's features on the training scale.
     training
         For a refit of a run that was trained on tables in memory, that table and its samples.
     trust
@@ -121,7 +124,11 @@ def validate(
         raise InputError(f"{trained.path} is itself a validation. Name the run that was trained.")
     stored = trained.settings.without_extra_arms()
     plan.require_trusted(stored if mode == "refit" else stored.task)
-    settings = with_folder(stored.replace(data=given.data, **{name: getattr(given, name) for name in EXECUTION}))
+    settings = with_folder(
+        stored.replace(
+            data=given.data, split=Splitting(scheme="resplit"), **{name: getattr(given, name) for name in EXECUTION}
+        )
+    )
     check_free(settings)
     task = Task.build(settings.task)
     inspection = plan.inspect(settings, Source.build(settings.data), task, table, samples).logged()
@@ -207,6 +214,21 @@ def share(run: Run | str | Path, out: str | Path) -> Path:
     return export_aggregates(open_run(run), Path(out).expanduser())
 
 
+def _by_cohort(table: Any, samples: Any, options: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+    """Several tables in memory, and their sheets, as dicts by the names that `data.cohorts` then has."""
+    tables = list(table.values()) if isinstance(table, dict) else table if isinstance(table, list | tuple) else []
+    if not tables or not all(len(getattr(one, "shape", ())) == 2 for one in tables):
+        return table, samples, options
+    names = list(map(str, table if isinstance(table, dict) else (f"cohort {at + 1}" for at in range(len(tables)))))
+    if isinstance(samples, dict):
+        samples = {str(name): sheet for name, sheet in samples.items()}
+    elif samples is not None:
+        if not isinstance(samples, list | tuple) or len(samples) != len(tables):
+            raise InputError(f"There are {len(tables)} tables, so samples must be a list or dict of as many sheets.")
+        samples = dict(zip(names, samples, strict=True))
+    return dict(zip(names, tables, strict=True)), samples, {"data.cohorts": {name: {} for name in names}} | options
+
+
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise InputError(f"Unknown choice {name}={value}. {suggest(value, choices)}")
@@ -218,7 +240,8 @@ def _training_data(trained: Run, in_memory: tuple[Any, Any] | None, argument: st
 
     if not in_memory and trained.record["source"] == IN_MEMORY:
         raise InputError(f"The run was trained on tables in memory. Pass them as {argument}.")
-    inspection = Plan.of(trained.settings).inspect(*(in_memory or (None, None)))
+    table, samples = in_memory or (None, None)
+    inspection = Plan.of(trained.settings).inspect(*_by_cohort(table, samples, {})[:2])
     if not trained.was_trained_on(inspection.cohort):
         raise InputError(f"The training data of {trained.path} has changed since that run.")
     return inspection
@@ -232,6 +255,8 @@ def _data_settings(options: dict[str, Any], table: Any, command: str) -> Setting
             f"Unknown option for {command}: {some(other)}. It takes run, out, trust and the data options; the rest "
             "comes from the run."
         )
+    if any(name.replace("__", ".").startswith("data.cohort") for name in options):
+        raise InputError(f"{command} takes one cohort at a time. Choose it with data.where.")
     if table is None and "data" not in sections.values():
         raise InputError(f"Say which samples to {command}, as in data=table data.path=new.csv.")
     return from_options(options, table is not None)

@@ -1,5 +1,7 @@
 """The options of a study, other than those that a source, task, selector or model declares for itself."""
 
+import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -12,6 +14,27 @@ def as_list(value: Any) -> Any:
 
 def _as_name(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
+
+
+_PLACES = ("source", "dir", "path", "samples", "annotation")
+
+
+def _by_name(cohorts: Any) -> Any:
+    """Let a list stand for a mapping, and an accession or a path for a cohort's options."""
+    named = cohorts.items() if isinstance(cohorts, dict) else [(None, one) for one in as_list(cohorts)]
+    found: dict[str, Any] = {}
+    for name, one in named:
+        if not isinstance(one, dict):
+            is_series = re.search(r"(?i)^GSE\d+$|series_matrix", str(one))
+            one = {"source" if is_series else "dir" if Path(one).expanduser().is_dir() else "path": str(one)}
+        place = Path(next((str(one[key]) for key in _PLACES if key in one), "cohort"))
+        own = str(name or re.split(r"\.|_series_matrix", place.name)[0])
+        paths = {
+            key: str(one[key]) for key in _PLACES if one.get(key) and not re.fullmatch(r"(?i)GSE\d+", str(one[key]))
+        }
+        paths = {key: str(Path(path).expanduser().absolute()) for key, path in paths.items()}
+        found[own if own not in found else f"{own}_{len(found) + 1}"] = one | paths
+    return found
 
 
 Name = Annotated[str, BeforeValidator(_as_name)]
@@ -67,6 +90,9 @@ class Data(Choice):
     subject: Name | None = "auto"
     batch: Name | None = "auto"
     site: Name | None = "auto"
+    cohort: Name | None = None
+    cohorts: Annotated[dict[Name, dict[str, Any]], BeforeValidator(_by_name)] = {}
+    rename: dict[Name, Name] = {}
     technical: Names = ()
     same_batches: bool = False
     covariates: Names = ()
@@ -84,6 +110,11 @@ class Data(Choice):
     time_unit: Literal["years", "months", "days"] = "years"
     event: Name | None = None
     event_time: Name | None = None
+
+    @property
+    def has_cohorts(self) -> bool:
+        """Whether it names several cohorts, each with its own scale."""
+        return bool(self.cohort or self.cohorts)
 
 
 class Group(Section):
@@ -112,9 +143,14 @@ class Modality(Section):
 class Splitting(Section):
     """How people are held out. `test_size` is a share, or a number of people."""
 
-    scheme: Literal["resplit", "kfold", "leave_two_out", "leave_batch_out", "leave_site_out"] = "resplit"
+    scheme: Literal["auto", "resplit", "kfold", "leave_two_out", "leave_batch_out", "leave_site_out"] = "auto"
     test_size: float = Field(default=0.35, gt=0)
     folds: int = Field(default=10, ge=2, le=1000)
+
+    @property
+    def unit(self) -> str | None:
+        """The variable of which one value at a time is held out."""
+        return {"leave_batch_out": "batch", "leave_site_out": "site"}.get(self.scheme)
 
 
 class Preprocess(Section):

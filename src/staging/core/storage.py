@@ -131,6 +131,7 @@ def write_csv(path: Path, table: pd.DataFrame, digits: int | None = None) -> Non
 _TEXT_COLUMNS = (
     *("sample_id", "subject_id", "label", "predicted", "feature", "symbol", "entrez", "class", "level"),
     *("batch", "site", "from", "to", "arm", "group", "marker", "input", "stand_ins", "split", "variable", "markers"),
+    *("cohort", "trained_on", "tested_on"),
 )
 
 

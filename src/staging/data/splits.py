@@ -8,18 +8,23 @@ from staging.core.arrays import Array, generator
 from staging.core.errors import InputError, option
 from staging.core.settings import Splitting
 from staging.data.cohort import Cohort
+from staging.data.preprocess.harmonise import Mode
 
 _LEAST_TRAINING_PEOPLE = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """The rows to learn from and the rows held out. Folds of one `repeat` are pooled before scoring."""
+    """The rows to learn from and the rows held out. Folds of one `repeat` are pooled before scoring.
+
+    `harmonise` says whether held-out rows are put on the training scale, by their own unlabelled values.
+    """
 
     name: str
     repeat: int
     train: Array
     test: Array
+    harmonise: Mode = "never"
 
     @property
     def final(self) -> bool:
@@ -44,7 +49,8 @@ def everyone(cohort: Cohort) -> Split:
 def make_splits(cohort: Cohort, settings: Splitting, repeats: int, seed: int) -> list[Split]:
     """The splits of a study. Rows of one person never straddle one."""
     y, people = cohort.y, cohort.groups
-    if settings.scheme == "resplit":
+    resplit = settings.scheme in ("resplit", "auto")
+    if resplit:
         held = [[hold_out(y, people, settings.test_size, seed, repeat)] for repeat in range(repeats)]
     elif settings.scheme in ("kfold", "leave_two_out"):
         count = len(np.unique(people[y >= 0]))
@@ -53,17 +59,18 @@ def make_splits(cohort: Cohort, settings: Splitting, repeats: int, seed: int) ->
         dealt = (group_folds(y, people, folds, generator(seed, "folds", repeat)) for repeat in range(repeats))
         held = [[fold == number for number in range(folds)] for fold in dealt]
     else:
-        column = settings.scheme.split("_")[1]
+        column = str(settings.unit)
         if not cohort.known(column):
             raise InputError(f"split.scheme={settings.scheme} needs two or more values in data.{column}.")
         values = cohort.samples[column].fillna("unknown").to_numpy(str)
         held = [[values == value for value in np.unique(values[y >= 0])]]
     splits = []
+    harmonise: Mode = "never" if not settings.unit else "auto" if cohort.log_units is None else "always"
     for repeat, masks in enumerate(held):
         for fold, test in enumerate(masks):
             train = ~np.isin(people, people[test])
-            name = f"{repeat:02d}" if settings.scheme == "resplit" else f"{repeat:02d}-{fold:02d}"
-            splits.append(Split(name, repeat, np.flatnonzero(train), np.flatnonzero(test)))
+            name = f"{repeat:02d}" if resplit else f"{repeat:02d}-{fold:02d}"
+            splits.append(Split(name, repeat, np.flatnonzero(train), np.flatnonzero(test), harmonise))
             _check_training_classes(cohort, splits[-1])
     return splits
 

@@ -10,7 +10,7 @@ from scipy.special import ndtr, stdtr, stdtrit
 
 from staging.core.arrays import Array, generator
 from staging.data.cohort import Cohort
-from staging.evaluation.metrics import Name, all_metrics, class_key, concordance, pair_key
+from staging.evaluation.metrics import Name, all_metrics, class_key, concordance, mean_of_known, pair_key
 
 DRAWS = 500
 _Z = 1.959964
@@ -27,7 +27,8 @@ Measure = Callable[[Array, Array, Array], dict[Name, Array]]
 class HeldOut:
     """An arm's predictions, one entry for each time that a row was held out.
 
-    They are `crossed` if people scored in one split were trained on in another.
+    They are `crossed` if people scored in one split were trained on in another. With `cohorts`, each row's is
+    named, and each is scored apart.
     """
 
     repeat: Array
@@ -35,11 +36,17 @@ class HeldOut:
     probabilities: Array
     predicted: Array
     crossed: bool
+    cohorts: Array | None = None
+
+    @property
+    def strata(self) -> Array:
+        """The groups within which predictions may be ranked together."""
+        return self.repeat if self.cohorts is None else self.cohorts
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Each metric in each repeat.
+    """Each metric in each repeat, or in each cohort.
 
     Attributes
     ----------
@@ -50,16 +57,19 @@ class Scores:
         samples of people. Arms on the same people share the samples, so differences are paired.
     people
         The number of people in each class who were ever scored.
+    by_cohort
+        Each cohort's own scores, where `values` are of cohorts. The draws are then of their mean.
     """
 
     values: dict[Name, Array]
     overlap: float
     draws: dict[Name, Array] | None
     people: dict[str, int] = field(default_factory=dict)
+    by_cohort: dict[str, "Scores"] = field(default_factory=dict)
 
     def estimate(self, name: Name) -> dict[str, float]:
         """The mean over all repeats, with an interval that is never narrower than the people scored allow."""
-        found = _summary(self.values[name], self.overlap, None if self.draws is None else self.draws[name])
+        found = self._summary(self.values[name], None if self.draws is None else self.draws[name])
         if name[0] in _UNBOUNDED:
             return {key: float(np.clip(found[key], 0, _UNBOUNDED[name[0]])) for key in ("mean", "low", "high")}
         return within_binomial_limits(found, effective_people(name, found["mean"], self.people))
@@ -70,13 +80,22 @@ class Scores:
         differences, least_error = self.values[name] - other.values[name], 0.0
         if name[0] not in _UNBOUNDED and (count := effective_people(name, 1.0, self.people)):
             # Two shares of the same people that differ by d disagree on at least that share of them.
-            size = min(abs(float(np.mean(differences))), 1.0)
+            size = min(abs(float(np.nan_to_num(mean_of_known(differences)))), 1.0)
             least_error = np.sqrt(size * (1 - size) / count)
-        return _summary(differences, self.overlap, draws, least_error)
+        return self._summary(differences, draws, least_error)
 
     def nested(self) -> dict[str, Any]:
         """All estimates, as in `metrics.json`."""
         return nest({name: self.estimate(name) for name in self.values})
+
+    def _summary(self, values: Array, draws: Array | None, least_error: float = 0.0) -> dict[str, float]:
+        """Over cohorts, the wider of the interval from their people and the t interval from their differences."""
+        found = _summary(values, self.overlap, draws, least_error)
+        if not self.by_cohort or np.isnan((between := _summary(values, 0.0, None))["low"]):
+            return found
+        return found | {
+            key: widest(found[key], between[key]) for key, widest in (("low", min), ("high", max), ("p", max))
+        }
 
 
 def nest(flat: dict[Name, Any]) -> dict[str, Any]:
@@ -94,14 +113,14 @@ def score(
     held: HeldOut, cohort: Cohort, weights: Array, overlap: float | None, seed: int, measure: Measure | None = None
 ) -> Scores:
     """Score each repeat, by every metric or by a `measure`. With `overlap` None, intervals come from a bootstrap."""
-    repeats = np.unique(held.repeat)
+    repeats, apart = np.unique(held.strata), held.cohorts is not None
     counts = np.empty((0, len(weights))) if overlap is not None else bootstrap_counts(cohort.groups, seed)
     parts = []
     for at, repeat in enumerate(repeats):
-        own = np.flatnonzero(held.repeat == repeat)
+        own = np.flatnonzero(held.strata == repeat)
         rows, probabilities = held.rows[own], held.probabilities[own]
         # Each draw scores one repeat, so the interval covers the luck of the folds as well.
-        drawn = np.vstack([np.ones(len(rows)), counts[at :: len(repeats), rows]])
+        drawn = np.vstack([np.ones(len(rows)), counts[:, rows] if apart else counts[at :: len(repeats), rows]])
         known = cohort.y[rows] >= 0
         y, weightings = cohort.y[rows][known], (drawn * weights[rows])[:, known]
         if measure:
@@ -113,8 +132,27 @@ def score(
             time, event = (cohort.samples[name].to_numpy()[rows] for name in ("time", "event"))
             parts[-1]["concordance",] = concordance(time, event.astype(bool), probabilities[:, -1], drawn)
     values = {name: np.array([part[name][0] for part in parts]) for name in parts[0]}
+    if apart:
+        return _over_cohorts(dict(zip(map(str, repeats), parts, strict=True)), values, held, cohort)
     draws = {name: np.concatenate([draws_of(part[name], held.crossed) for part in parts]) for name in parts[0]}
     return Scores(values, overlap or 0.0, draws if overlap is None else None, people_by_class(cohort, held.rows))
+
+
+def _over_cohorts(
+    parts: dict[str, dict[Name, Array]], values: dict[Name, Array], held: HeldOut, cohort: Cohort
+) -> Scores:
+    """No model has learnt from the cohort that it scores, so the bootstrap within one needs no widening."""
+    by_cohort = {
+        name: Scores(
+            {metric: found[:1] for metric, found in part.items()},
+            0.0,
+            {metric: found[1:] for metric, found in part.items()},
+            people_by_class(cohort, held.rows[held.strata == name]),
+        )
+        for name, part in parts.items()
+    }
+    draws = {name: mean_of_known([part[name][1:] for part in parts.values()]) for name in values}
+    return Scores(values, 0.0, draws, people_by_class(cohort, held.rows), by_cohort)
 
 
 def people_by_class(cohort: Cohort, rows: Array) -> dict[str, int]:

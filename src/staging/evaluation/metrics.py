@@ -42,7 +42,7 @@ def areas(positive: Array, score: Array, weights: Array) -> tuple[Array, Array]:
 
 def macro_auc(y: Array, probabilities: Array, weights: Array) -> Array:
     """The mean of the one-against-rest AUCs."""
-    return _mean([areas(y == code, score, weights)[0] for code, score in enumerate(probabilities.T)])
+    return mean_of_known([areas(y == code, score, weights)[0] for code, score in enumerate(probabilities.T)])
 
 
 def all_metrics(
@@ -57,14 +57,14 @@ def all_metrics(
     count, keys = len(classes), list(map(class_key, classes))
     truth = one_hot(y, count)
     roc, precision = zip(*(areas(y == code, probabilities[:, code], weights) for code in range(count)), strict=True)
-    found: dict[Name, Array] = {MACRO_AUC: _mean(roc)}
+    found: dict[Name, Array] = {MACRO_AUC: mean_of_known(roc)}
     found["auc", "micro"] = areas(truth.ravel(), probabilities.ravel(), np.repeat(weights, count, axis=1))[0]
     found |= {("auc", name): area for name, area in zip(keys, roc, strict=True)}
     for low, high in combinations(range(count), 2):
         pair = (y == low) | (y == high)
         share = probabilities[pair, high] / np.maximum(probabilities[pair][:, [low, high]].sum(axis=1), 1e-300)
         found["auc", pair_key(classes[high], classes[low])] = areas(y[pair] == high, share, weights[:, pair])[0]
-    found["pr_auc", "macro"] = _mean(precision)
+    found["pr_auc", "macro"] = mean_of_known(precision)
     found |= {("pr_auc", name): area for name, area in zip(keys, precision, strict=True)}
 
     cells = one_hot(y * count + predicted, count**2)
@@ -76,8 +76,8 @@ def all_metrics(
     specificity = 1 - _ratio(called - right, total[:, None] - actual)
     found["accuracy",] = found["f1_micro",] = _ratio(right.sum(axis=1), total)
     found["f1_weighted",] = _ratio(np.nansum(f1 * actual, axis=1), total)
-    found["f1_macro",] = _mean(f1.T)
-    found["balanced_accuracy",] = _mean(sensitivity.T)
+    found["f1_macro",] = mean_of_known(f1.T)
+    found["balanced_accuracy",] = np.where((actual > 0).sum(axis=1) > 1, mean_of_known(sensitivity.T), np.nan)
     found["brier",] = _ratio(weights @ brier_losses(y, probabilities), total)
     for code, name in enumerate(keys):
         found["sensitivity", name], found["specificity", name] = sensitivity[:, code], specificity[:, code]
@@ -102,7 +102,7 @@ def _ratio(above: Array, below: Array) -> Array:
     return np.divide(above, below, out=np.full(np.broadcast(above, below).shape, np.nan), where=below > 1e-12)
 
 
-def _mean(values: Sequence[Array] | Array) -> Array:
-    """The mean over the classes that are present."""
+def mean_of_known(values: Sequence[Array] | Array) -> Array:
+    """The mean along the first axis of the values that are defined."""
     stacked = np.array(values)
     return _ratio(np.nansum(stacked, axis=0), (~np.isnan(stacked)).sum(axis=0))

@@ -14,7 +14,7 @@ from staging.core.errors import InputError
 from staging.core.settings import Explain, Settings
 from staging.core.statistics import differs_by_class
 from staging.data.cohort import Cohort
-from staging.data.cohort.labels import check_classes
+from staging.data.cohort.labels import MIN_PEOPLE, check_classes
 from staging.data.cohort.markers import among
 from staging.data.splits import Split, everyone, hold_out, make_splits
 from staging.data.tasks.follow_up import label_at
@@ -33,7 +33,7 @@ from staging.selection.none import KeepAll
 
 MAX_CELLS = 500
 _MARKERS_DATAMODULE = "staging.data_modules.clinical.ClinicalDataModule"
-_RANDOM_PANELS = 10
+_RANDOM_PANELS, _MOST_TRANSFERS = 10, 12
 _TRAINING_SHARES = (0.25, 0.5, 0.75)
 _OUTCOME_COLUMNS = ("label", "time", "event", "free", "score")
 
@@ -98,7 +98,13 @@ def study_arms(cohort: Cohort, splits: Sequence[Split], plan: Plan) -> list[Arm]
     own = eligible(grouped, plan.pipeline.selector)
     main = Arm("main", "main", own, splits, plan.pipeline, settings.explain, inspected=True, explained=True)
     defining = settings.modality.defining if plan.task.predicts_diagnosis else ()
-    arms = [main, *_baselines(main, grouped), *_variants(main, defining), *_cells(main, cohort, plan)]
+    arms = [
+        main,
+        *_baselines(main, grouped),
+        *_variants(main, defining),
+        *_cells(main, cohort, plan),
+        *_transfers(main),
+    ]
     if settings.leakage_demo:
         arms.append(main.variant("inflated_by_leakage", "leaky", leaks=True))
     arms += [_at_horizon(main, horizon, settings) for horizon in plan.task.further_horizons]
@@ -179,6 +185,24 @@ def _cells(main: Arm, everything: Cohort, plan: Plan) -> Iterator[Arm]:
             cell=Cell(title, sets[title], model, selection, selectors[selection].learns),
             inspected=cohorts[title] is main.cohort and selection == pipeline.selection,
         )
+
+
+def _transfers(main: Arm) -> Iterator[Arm]:
+    """Train on each cohort that has every class, and test on each other. With two, the main arm has done so."""
+    cohort, names = main.cohort, np.unique(main.cohort.units)
+    if not 2 < len(names) <= _MOST_TRANSFERS or len(main.splits) == 1:
+        return
+    for number, name in enumerate(names, start=1):
+        own = cohort.units == name
+        if (
+            np.bincount(
+                cohort.y[np.intersect1d(cohort.one_row_each, np.flatnonzero(own))], minlength=len(cohort.classes)
+            ).min()
+            >= MIN_PEOPLE
+        ):
+            test = np.flatnonzero(~np.isin(cohort.groups, cohort.groups[own]))
+            split = replace(main.splits[0], name="00", train=np.flatnonzero(own), test=test)
+            yield main.variant(f"trained_on_{number}", "transfer", splits=[split], position=number, self_contained=True)
 
 
 def _at_horizon(main: Arm, horizon: float, settings: Settings) -> Arm:

@@ -1,11 +1,12 @@
 """The DataModule of one split, which fits the preprocessing and the selection on its training rows alone."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.linalg import solve_triangular
 from torch.utils.data import DataLoader
@@ -13,10 +14,12 @@ from torch.utils.data import DataLoader
 from staging.core import config, storage
 from staging.core.arrays import Array, column_chunks, derive_seed, take
 from staging.core.errors import InputError, some
+from staging.core.statistics import orthonormal
 from staging.core.targets import name_of, resolve
 from staging.data.cohort import Cohort
 from staging.data.datamodule import TrainingDataModule
 from staging.data.preprocess.censoring import censoring_weights
+from staging.data.preprocess.harmonise import LEAST_SAMPLES, harmonised
 from staging.data.preprocess.transform import Preprocessor
 from staging.data.splits import Split, everyone, make_splits
 from staging.data.training import Survival, Training
@@ -24,6 +27,7 @@ from staging.models.logistic import span_coordinates
 from staging.run.feature_sets import main_cohort
 from staging.run.plan import Pipeline, Plan
 from staging.run.results import Prepared, SizedPanel
+from staging.run.transfer import agreeing, class_model, with_mix_restored
 from staging.selection.base import Candidates
 
 # Inner products between rows cost their number squared.
@@ -123,7 +127,30 @@ class SplitDataModule(TrainingDataModule):
 
     def held_out(self, keep_missing: bool = False) -> Array:
         """The held-out rows, through the fitted transform. Only scoring calls this."""
-        return self.prepared.transform.apply(self._everyone, self._split.test, keep_missing)
+        design = self.prepared.transform.nuisance.design(self._everyone.samples.iloc[self._split.test])
+        return self.prepared.transform.finish(self.held_out_columns[0], design, keep_missing)
+
+    @cached_property
+    def held_out_columns(self) -> tuple[Array, dict[str, Array | None]]:
+        """The held-out rows' encoded columns, and the estimated mix of each cohort among them that was harmonised."""
+        cohort, split, transform, model = (
+            self._everyone,
+            self._split,
+            self.prepared.transform,
+            self.prepared.class_model,
+        )
+        encoded, units, mixes = (
+            transform.encoded(cohort.features, split.test),
+            cohort.units[split.test],
+            dict[str, Array | None](),
+        )
+        for name in np.unique(units):
+            if model and (own := units == name).sum() >= LEAST_SAMPLES:
+                comparable, genes = split.harmonise == "auto", bool(transform.is_gene.any())
+                found = harmonised(encoded[own], transform.continuous, model, split.harmonise, comparable, genes)
+                encoded[own] = found.values
+                mixes |= {str(name): found.mix} if found.changed else {}
+        return encoded, mixes
 
     def test_dataloader(self) -> DataLoader[Any]:
         """The labelled held-out rows."""
@@ -200,16 +227,35 @@ class SplitDataModule(TrainingDataModule):
                 f"No feature is usable in the training rows of split {self.name}: each is constant, or has more "
                 "missing values than the selection allows."
             )
+        design, cohorts = preprocessor.nuisance.design(cohort.samples.iloc[rows]), pd.factorize(cohort.units[rows])[0]
+        if selector.learns and cohorts.any() and (kept := agreeing(x, self.y, cohorts)).any():
+            transform, x = transform.keep(np.flatnonzero(kept)), x[:, kept]
+            survivors["agreement between cohorts"] = x.shape[1]
+        basis, across = orthonormal(design), bool(cohorts.any())
         is_gene = np.isin(features.positions(transform.input_features), np.arange(features.gene_count))
         score = cohort.samples["score"].to_numpy()[rows] if "score" in cohort.samples else None
         candidates = Candidates(
-            x, self.y, fold, self.seed, transform.inputs, self.unscreened(is_gene), score, self._device, self._weights
+            x,
+            self.y,
+            fold,
+            self.seed,
+            transform.inputs,
+            self.unscreened(is_gene),
+            score,
+            self._device,
+            self._weights,
+            basis if across else None,
         )
         found, inner, flattered = selector.choose(candidates)
         gained = () if found.gain is None else zip(transform.input_features, found.gain.tolist(), strict=True)
         gain = {name: share for name, share in gained if share}
+        panel, model = transform.keep(found.columns), None
+        if across or self._split.final or self._split.harmonise != "never":
+            columns = replace(panel, projection=None).apply(cohort, rows)
+            linear = found.guide or candidates.ridge_panel(found.columns, inner).score
+            model = class_model(panel, columns, self.y, basis, linear, inner.logits)
         return Prepared(
-            transform.keep(found.columns),
+            with_mix_restored(panel, design, self.y, model) if model and across else panel,
             rows,
             inner.penalty,
             inner.logit_spread if flattered else None,
@@ -218,7 +264,8 @@ class SplitDataModule(TrainingDataModule):
             survivors | found.survivors,
             found.guide,
             inner.logits,
-            [SizedPanel(transform.keep(panel.columns), panel.score) for panel in found.by_size],
+            [SizedPanel(transform.keep(one.columns), one.score) for one in found.by_size],
+            model,
         )
 
 

@@ -17,7 +17,9 @@ from staging.evaluation.metrics import MACRO_AUC, macro_auc
 from staging.models.predictors import Classifier
 from staging.run.results import Prepared, Scored
 
-Role = Literal["main", "baseline", "variant", "cell", "leaky", "horizon", "learning", "size", "random", "permutation"]
+Role = Literal[
+    "main", "baseline", "variant", "cell", "leaky", "horizon", "learning", "size", "random", "permutation", "transfer"
+]
 CONSTANT = "constant"
 
 
@@ -61,15 +63,12 @@ class Evaluated:
             np.concatenate([getattr(one, name) for one in self.scored])
             for name in ("rows", "probabilities", "predicted")
         )
-        if self.pooled and not len(self.cohort.features.names):
+        if self.pooled and not self.cohort.unit and not len(self.cohort.features.names):
             # Each fold's constant leans away from the people that it holds out, which pooling would score as skill.
             probabilities = np.broadcast_to(probabilities.mean(axis=0), probabilities.shape)
+        repeat, cohorts = self.by_row([one.repeat for one in self.scored]), self.cohort.units[rows]
         return HeldOut(
-            self.by_row([one.repeat for one in self.scored]),
-            rows,
-            probabilities,
-            predicted,
-            crossed=len(self.scored) > 1,
+            repeat, rows, probabilities, predicted, len(self.scored) > 1, cohorts if self.cohort.unit else None
         )
 
     @cached_property
@@ -103,6 +102,8 @@ class Evaluated:
         )
         if self.pooled:
             table["fold"] = self.by_row([one.fold for one in self.scored])
+        if cohort.unit:
+            table["cohort"] = held.cohorts
         if cohort.horizon:
             time, event = (cohort.samples[name].to_numpy()[held.rows] for name in ("time", "event"))
             table = table.assign(time=time, event=event.astype(int), weight=self.weights[held.rows])

@@ -72,7 +72,11 @@ class Plan:
             raise InputError("This model needs times to an event. Add task=conversion.")
         if source.has_standard_markers and not modality.markers and not modality.groups:
             modality = modality.replace(groups=modality.default_groups)
+        several, split = settings.data.has_cohorts, settings.split
+        if split.scheme == "auto":
+            split = split.replace(scheme="leave_site_out" if several else "resplit")
         settings = settings.replace(
+            split=split,
             data=_with_defaults(settings.data, source),
             task=_with_defaults(settings.task, task),
             selection=_with_defaults(settings.selection, selector),
@@ -85,7 +89,7 @@ class Plan:
             sampler or BorderlineSmote(),
             learner,
             settings.seed,
-            settings.data.scale,
+            "normalised" if several else settings.data.scale,
             settings.preprocess.scaling,
             settings.model.name,
             settings.selection.name,
@@ -109,12 +113,18 @@ def inspect(
     score_column: Callable[[list[str]], str | None] | None = None,
 ) -> "Inspection":
     """Read and check the cohort of a task."""
-    request = request_of(settings, task)
-    records = read_records(source, request, table, samples)
+    request, data = replace(request_of(settings, task), score_column=score_column), settings.data
+    if data.has_cohorts:
+        from staging.run.cohorts import inspect_cohorts
 
-    from staging.data import checks
+        inspection = inspect_cohorts(source, request, task, table, samples, settings.config_dir)
+    else:
+        records = read_records(source, request, table, samples)
 
-    return checks.inspect(records, replace(request, score_column=score_column), task)
+        from staging.data import checks
+
+        inspection = checks.inspect(records, request, task)
+    return replace(inspection, cohort=replace(inspection.cohort, unit=settings.split.unit))
 
 
 def request_of(settings: Settings, task: Task) -> Request:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from staging.core.arrays import Array
 from staging.core.storage import storable
+from staging.data.preprocess.harmonise import ClassModel, at_prevalence
 from staging.data.preprocess.transform import Transform
 from staging.data.training import LinearScore
 from staging.models.predictors import Classifier
@@ -38,6 +39,8 @@ class Prepared:
         As in `Training`.
     gain, curve, survivors, by_size
         As in `Selection`, with gain by feature name.
+    class_model
+        For the final model, and wherever another cohort is held out: what harmonising needs.
     """
 
     transform: Transform
@@ -50,12 +53,13 @@ class Prepared:
     guide: LinearScore | None = None
     unseen: Array | None = None
     by_size: list[SizedPanel] = field(default_factory=list)
+    class_model: ClassModel | None = None
 
     def leading(self, count: int) -> "Prepared":
         """With only the most useful inputs."""
         kept = np.arange(min(count, len(self.transform.inputs)))
         guide = self.guide and replace(self.guide, weights=self.guide.weights[kept])
-        return replace(self, transform=self.transform.keep(kept), guide=guide)
+        return replace(self, transform=self.transform.keep(kept), guide=guide, class_model=None)
 
 
 @storable
@@ -99,6 +103,9 @@ class Scored:
         The classifier's.
     by_size, with_demographics
         The probabilities of a linear panel of each size; and of the model and the demographics together.
+    mixes, as_trained
+        For each harmonised cohort, its estimated mix of classes or None; and the probabilities before they were moved
+        to those mixes, to which the cutoffs apply.
     """
 
     rows: Array
@@ -122,6 +129,8 @@ class Scored:
     cutoffs: dict[str, Array] = field(default_factory=dict)
     by_size: dict[str, Array] = field(default_factory=dict)
     with_demographics: Array | None = None
+    mixes: dict[str, Array | None] = field(default_factory=dict)
+    as_trained: Array | None = None
 
     @classmethod
     def of(cls, classifier: Classifier, rows: Array, x: Array) -> "Scored":
@@ -130,6 +139,14 @@ class Scored:
         return cls(
             rows, probabilities, classifier.decide(probabilities), record=classifier.record, cutoffs=classifier.cutoffs
         )
+
+    def at_mixes(self, mixes: dict[str, Array | None], cohorts: Array, prevalence: Array) -> "Scored":
+        """With each cohort's probabilities moved from the training `prevalence` to its own mix."""
+        moved = self.probabilities.copy()
+        for name, mix in mixes.items():
+            if mix is not None:
+                moved[cohorts == name] = at_prevalence(moved[cohorts == name], prevalence, mix)
+        return replace(self, probabilities=moved, mixes=mixes, as_trained=self.probabilities) if mixes else self
 
     def through(self, transform: Transform, classifier: Classifier, samples: pd.DataFrame) -> "Scored":
         """With what the transform of these `samples` did, and which of its features the classifier uses."""

@@ -13,6 +13,7 @@ from staging.core.arrays import Array
 from staging.core.errors import InputError, some
 from staging.core.targets import require_trust
 from staging.data.cohort import Cohort
+from staging.data.preprocess.harmonise import ClassModel
 from staging.data.preprocess.scale import Scale
 from staging.data.preprocess.transform import Transform
 from staging.models.predictors import Classifier
@@ -33,6 +34,8 @@ class SavedModel:
         The mean training input, from which contributions are measured.
     categories
         The known values of each text feature.
+    class_model
+        What harmonising needs in order to estimate another cohort's mix of classes.
     """
 
     transform: Transform
@@ -40,6 +43,7 @@ class SavedModel:
     classes: list[str]
     background: Array
     categories: dict[str, list[str]]
+    class_model: ClassModel | None = None
 
     def save(self, folder: Path, about: dict[str, Any]) -> None:
         """Write the arrays, and a readable description."""

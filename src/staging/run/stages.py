@@ -95,6 +95,8 @@ def _score(arm: Arm, split: Split, module: SplitDataModule, classifier: Classifi
     if not prepared:
         return scored
     scored = scored.through(prepared.transform, classifier, cohort.samples.iloc[test])
+    as_trained = scored.probabilities
+    scored = scored.at_mixes(module.held_out_columns[1], cohort.units[test], classifier.prevalence)
     if not arm.inspected:
         return scored
     if arm.explained and len(test):
@@ -102,7 +104,7 @@ def _score(arm: Arm, split: Split, module: SplitDataModule, classifier: Classifi
             str(len(panel.transform.inputs)): softmax(panel.score.logits(panel.transform.apply(cohort, test)))
             for panel in prepared.by_size
         }
-        combined = with_demographics(cohort, split, prepared, scored.probabilities)
+        combined = with_demographics(cohort, split, prepared, as_trained)
         scored = replace(scored, by_size=by_size, with_demographics=combined)
     known, survivors = cohort.y[test] >= 0, {f"after {step}": count for step, count in prepared.survivors.items()}
     explainable = arm.explained and (x.shape[1] <= MOST_EXPLAINED_INPUTS or classifier.predictor.main_part())

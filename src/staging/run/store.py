@@ -72,7 +72,7 @@ class Store:
 
     def _keys(self, arm: Arm, split: Split) -> dict[Stage, str]:
         cohort, source, pipeline = arm.cohort, arm.prepared_on(split), self._pipeline(arm.pipeline)
-        data = (cohort.fingerprint, list(cohort.removed), source.name)
+        data = (cohort.fingerprint, list(cohort.removed), source.name, cohort.unit, split.harmonise)
         prepare = storage.digest(self._package, pipeline.preparing, data, source.train, self._tree_device)
         fit = storage.digest(prepare, split.train, pipeline.fitting, cohort.horizon, arm.panel_size)
         return {"prepare": prepare, "fit": fit, "score": storage.digest(fit, split.test, arm.explain)}

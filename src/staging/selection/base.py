@@ -13,6 +13,7 @@ from staging.core.arrays import Array, generator, top
 from staging.core.components import Component, estimator_with, seeded
 from staging.core.errors import InputError
 from staging.data.cohort import Origin
+from staging.data.preprocess.harmonise import class_differences
 from staging.data.splits import fold_indices, group_folds
 from staging.data.training import LinearScore
 from staging.selection.inner_cv import PENALTIES, InnerChoice, cross_validate
@@ -41,6 +42,8 @@ class Candidates:
         The values of `Selector.score_column`, if it chose one.
     weights
         Inverse probabilities of censoring, if anyone was censored.
+    cohorts
+        If the means of cohorts were removed from `x`, an orthonormal basis of those cohorts.
     """
 
     x: Array
@@ -52,6 +55,7 @@ class Candidates:
     score: Array | None = None
     device: str = "cpu"
     weights: Array | None = None
+    cohorts: Array | None = None
 
     @cached_property
     def f(self) -> Array:
@@ -73,7 +77,15 @@ class Candidates:
 
     def calibrated(self, penalty: float, unseen: Array) -> InnerChoice:
         """From each row's scores by an inner fit that left it out."""
+        if self.cohorts is not None:  # with a cohort's mean went what its mix of classes adds to the score
+            differences, mixes = class_differences(unseen, self.y, self.cohorts)
+            unseen = unseen + mixes @ differences
         return InnerChoice.of(penalty, unseen, self.y, np.ones(len(self.y)) if self.weights is None else self.weights)
+
+    def ridge_panel(self, columns: Array, inner: InnerChoice) -> "LinearPanel":
+        """Ridge regression on some columns, with the penalty and confidence of the inner folds."""
+        weights = ridge_weights(self.standardised(columns), class_targets(self.y), (inner.penalty,))[0]
+        return self.linear_panel(columns, weights / np.sqrt(np.bincount(self.y)), inner)
 
     def linear_panel(self, columns: Array, weights: Array, inner: InnerChoice) -> "LinearPanel":
         """Calibrate weights on z-scores, and put them in terms of `x`."""
@@ -175,7 +187,7 @@ class Selector(Component):
         inner = found.inner or candidates.cross_validate(len(columns))
         flattered = self.learns and _ROWS_A_CANDIDATE * count > len(candidates.y)
         by_size = found.by_size or tuple(
-            _ridge_panel(candidates, columns[:size], inner) for size in PANEL_SIZES if size <= len(columns)
+            candidates.ridge_panel(columns[:size], inner) for size in PANEL_SIZES if size <= len(columns)
         )
         return replace(found, columns=columns, by_size=by_size), inner, flattered
 
@@ -184,11 +196,6 @@ class Selector(Component):
         if not hasattr(target, "get_support"):
             return super().adapt(target, options)
         return ScikitLearnSelector(estimator=estimator_with(target, options, cls.group))
-
-
-def _ridge_panel(candidates: Candidates, columns: Array, inner: InnerChoice) -> LinearPanel:
-    weights = ridge_weights(candidates.standardised(columns), class_targets(candidates.y), (inner.penalty,))[0]
-    return candidates.linear_panel(columns, weights / np.sqrt(np.bincount(candidates.y)), inner)
 
 
 class ScikitLearnSelector(Selector):

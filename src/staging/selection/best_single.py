@@ -17,4 +17,4 @@ class BestSingle(Selector):
 
     def select(self, candidates: Candidates) -> Selection:
         best = top(f_statistics(rankdata(candidates.x, axis=0), candidates.y, candidates.fold)[0], 1)
-        return Selection(best, candidates.calibrated(0.0, np.zeros((len(candidates.y), candidates.y.max() + 1))))
+        return Selection(best, candidates.calibrated(1.0, np.zeros((len(candidates.y), candidates.y.max() + 1))))

@@ -23,6 +23,7 @@ from staging.run.plan import Plan
 from staging.run.progress import Progress
 from staging.study.lifecycle import finish, writing
 from staging.study.outputs import Entries, merged
+from staging.study.outputs.cohorts import write_cohorts
 from staging.study.outputs.evidence import feature_evidence, write_evidence
 from staging.study.outputs.final_model import write_model, write_own_tables
 from staging.study.outputs.formula import write_formula
@@ -75,12 +76,13 @@ def _write_findings(
     write_formula(folder / "model", main, pipeline.selector.learns)
     return merged(
         description(*parts, cohort.classes, int((cohort.y < 0).sum()), what_was_done(main), "score" in cohort.samples),
+        write_cohorts(folder, results),
         write_evidence(folder, main, evidence),
         write_importance(folder, results, importance),
         write_model(folder, main, evidence, settings),
         write_own_tables(folder, main, pipeline.learner, refits),
         write_comparison(folder, results, importance, settings),
-        write_gene_lists(folder, cohort, pipeline.scale, settings.explain, evidence, panel)
+        write_gene_lists(folder, cohort.in_log_units(), pipeline.scale, settings.explain, evidence, panel)
         if cohort.features.gene_count
         else {"genes": None},
     )

@@ -29,6 +29,9 @@ def read_labels(column: pd.Series, data: Data) -> tuple[pd.Series, pd.Series]:
     """Return each sample's label, and the reason for each that has none."""
     column = column.mask(is_missing(column, data.missing))
     given = categories(column, keep=["NA"] * _na_is_a_class(column, data))
+    if data.rename:
+        renamed = {old.casefold(): new for old, new in data.rename.items()}
+        given = given.map(lambda label: renamed.get(label.casefold(), label), na_action="ignore")
     found = given.dropna().unique().tolist()
     if data.classes:
         spelling, why = _wanted_spellings(found, data.classes), "class '{}' is not in data.classes"

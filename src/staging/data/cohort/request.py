@@ -23,6 +23,8 @@ class Request:
         The names that a saved model expects, which also tell which way round a matrix lies.
     score_column
         Chooses among the columns a score that selection predicts in place of the label.
+    one_of_several
+        Whether other cohorts may have the classes that this one lacks.
     """
 
     data: Data = field(default_factory=Data)
@@ -32,6 +34,7 @@ class Request:
     needs: Collection[str] = ()
     features: Collection[str] = ()
     score_column: Callable[[list[str]], str | None] | None = None
+    one_of_several: bool = False
 
     def with_data(self, **changes: Any) -> "Request":
         """The request with some data options changed."""

@@ -10,6 +10,7 @@ from staging.core.settings import Data
 from staging.data.cohort.labels import names_stages
 from staging.data.cohort.markers import among
 from staging.data.cohort.request import Request
+from staging.data.cohort.stages import stage_of
 from staging.data.files.cells import categories, is_missing, text_cells, try_numbers, typed
 from staging.data.files.names import find, plain, require
 
@@ -30,6 +31,7 @@ USUAL_NAMES = {
     "rin": ("RIN", "rna_integrity_number"),
     "phase": ("phase", "COLPROT"),
 }
+_LABEL_NAMES = ("status", "diagnosis", "dx")
 _NUMERIC = ("age", "education", "rin")
 _RESERVED = (
     *(*USUAL_NAMES, "label", "label_source", "time", "event", "free", "person", "split_group", "sample_id", "score"),
@@ -144,7 +146,10 @@ def label_column(sheet: pd.DataFrame, named: str | None) -> str:
     if match := find(sheet, named or "label"):
         return match
     evident = [] if named else [name for name in sheet if names_stages(sheet[name])]
-    if usual := evident[0] if len(evident) == 1 else find(evident, "status", "diagnosis", "dx"):
+    if not named and not evident:  # one of several cohorts may have a single stage
+        evident = [name for name in sheet if sheet[name].nunique() == 1 and stage_of(sheet[name].dropna().iloc[0])]
+        evident = [name for name in evident if find([name], *_LABEL_NAMES)]
+    if usual := evident[0] if len(evident) == 1 else find(evident, *_LABEL_NAMES):
         return usual
     few = [name for name in sheet if 1 < sheet[name].nunique() <= 12] or list(sheet)
     listing = "".join(f"\n  {name}: {some(sheet[name].dropna().unique(), 6)}" for name in few[:25])

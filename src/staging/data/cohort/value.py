@@ -170,6 +170,10 @@ class Cohort:
         The source's columns that tell the outcome.
     horizon
         For a time to an event, the years within which it counts; `samples` then has `time` and `event`.
+    unit
+        The column of `samples` whose values are held out one at a time, and scored apart.
+    log_units
+        Where genes are z-scores within each cohort: the cohorts' average mean and SD of each, of shape (2, genes).
     """
 
     features: Features
@@ -184,6 +188,8 @@ class Cohort:
     subject_column: str | None = None
     outcome_columns: Sequence[str] = ()
     horizon: float | None = None
+    unit: str | None = None
+    log_units: Array | None = None
 
     @cached_property
     def y(self) -> Array:
@@ -211,6 +217,11 @@ class Cohort:
         return pd.factorize(self.samples["split_group"])[0] if "split_group" in self.samples else self.people
 
     @cached_property
+    def units(self) -> Array:
+        """Each row's value of `unit`; all are alike where there is none."""
+        return self.samples[self.unit].to_numpy(str) if self.unit in self.samples else np.full(len(self.samples), "")
+
+    @cached_property
     def one_row_each(self) -> Array:
         """The first labelled row of each person in each of their classes."""
         rows = self.labelled
@@ -234,6 +245,15 @@ class Cohort:
     def in_new_batches(self) -> "Cohort":
         """The cohort as a model from elsewhere must see it: another lab's plate 1 is not that model's plate 1."""
         return replace(self, samples=self.samples.drop(columns=list(self.technical), errors="ignore"), technical=())
+
+    def in_log_units(self) -> "Cohort":
+        """With z-scores put back on a common log scale, on which fold changes mean something."""
+        if self.log_units is None:
+            return self
+        values, (mean, spread) = self.features.values.copy(order="F"), self.log_units
+        values[:, : len(mean)] *= spread
+        values[:, : len(mean)] += mean
+        return replace(self, features=replace(self.features, values=values), log_units=None)
 
     def at(self, rows: Array) -> "Cohort":
         """Some of the samples."""

@@ -78,7 +78,7 @@ class Nuisance:
 
 
 def technical_variables(cohort: Cohort, rows: Array, scale: Scale) -> list[str]:
-    """The batch, and each other technical variable that, in some rows, differs by class or shifts features.
+    """The batch, the held-out unit, and each other technical variable that differs by class or shifts features.
 
     Removing the means of many idle sites would only add noise.
     """
@@ -95,4 +95,6 @@ def technical_variables(cohort: Cohort, rows: Array, scale: Scale) -> list[str]:
         test = Regression(one_hot(y, y.max() + 1), one_hot(pd.factorize(column)[0], column.nunique())[:, 1:])
         return bool(q_values(test.fit(values)["p"]).min() < 0.01)
 
-    return [name for name in cohort.technical if name == "batch" or matters(cohort.samples[name].iloc[rows])]
+    return [
+        name for name in cohort.technical if name in ("batch", cohort.unit) or matters(cohort.samples[name].iloc[rows])
+    ]

@@ -109,6 +109,16 @@ class Scale:
         at_zero = np.float32(np.log2(self.offset / 2))
         return np.arcsinh(values / np.float32(self.offset)) / np.float32(np.log(2)) + at_zero
 
+    def applied(self, features: Features) -> Features:
+        """A whole cohort's features with their expression `logged`."""
+        if not self.changes_values:
+            return features
+        values, rows = features.values.copy(order="F"), np.arange(len(features.values))
+        factors = self.row_factors(features, rows)
+        for chunk in column_chunks(len(rows), features.gene_count):
+            values[:, chunk] = self.logged(values[:, chunk], factors)
+        return replace(features, values=values)
+
     def unlogged(self, values: Array) -> Array:
         """The reverse of `logged`, for a sample at the usual level."""
         return values if self.kind == "log" else self.offset * np.sinh(np.log(2) * (values - np.log2(self.offset / 2)))

@@ -113,6 +113,13 @@ class Transform:
         return np.array([level is None for level in self.levels], dtype=bool)
 
     @property
+    def continuous(self) -> Array:
+        """The columns that harmonising may move: the genes or, if there are none, the markers with many values."""
+        if self.is_gene.any():
+            return self.is_gene
+        return self.numeric & ~np.isin(self.features, np.array(self.input_features, dtype=object)[self.discrete])
+
+    @property
     def categories(self) -> Array:
         """For each discrete input a number that those of one feature share; -1 for the others."""
         return np.where(self.discrete, pd.factorize(np.array(self.input_features, dtype=object))[0], -1)

@@ -42,7 +42,8 @@ def labelled_cohort(records: Records, request: Request, task: Task) -> Cohort:
     samples = pd.concat([samples.iloc[:, :1], outcome, samples.iloc[:, 1:]], axis=1).drop(list(left_out))
     samples, technical, uncorrectable = with_technical_variables(samples, roles)
     excluded = records.excluded | left_out | uncorrectable
-    _check_enough_left(samples, target.classes, excluded, request.data if task.reads_classes else None)
+    if not request.one_of_several or samples.empty:
+        _check_enough_left(samples, target.classes, excluded, request.data if task.reads_classes else None)
     if score := request.score_column and request.score_column(list(records.sheet)):
         samples["score"] = numbers(records.sheet[score], request.data.missing)
         records.origin.notes.append(f"Selection predicts {score}, which is therefore no feature.")

@@ -20,12 +20,15 @@ def write_cutoffs(folder: Path, main: Evaluated, prevalences: Mapping[str, float
     """Predictive values are at a stated prevalence, or else at the cohort's own."""
     final = (main.final[2] if main.final else main.scored[0]).cutoffs
     cohort, rows = main.cohort, []
+    probabilities = np.concatenate(
+        [one.probabilities if one.as_trained is None else one.as_trained for one in main.scored]
+    )
     for code in cohort.positive_classes:
         name = cohort.classes[code]
         prevalence = prevalences.get(name, float(np.average(cohort.y == code, weights=main.weights)))
         for rule, cutoffs in final.items():
             used = main.by_row([scored.cutoffs[rule][code] for scored in main.scored])
-            zone = zones(main.held_out.probabilities[:, code], *used.T)
+            zone = zones(probabilities[:, code], *used.T)
             learnt = dict(zip(("lower", "upper"), cutoffs[code], strict=True))
             held_out = _performance(main, code, zone, prevalence)
             rows.append({"rule": rule, "class": name, **held_out, **learnt, **_in_own_units(main, code, learnt)})

@@ -27,13 +27,14 @@ def write_model(folder: Path, main: Evaluated, evidence: pd.DataFrame, settings:
     transform = prepared.transform
     background = transform.apply(cohort, prepared.rows).mean(axis=0)
     categories = {name: levels for name, levels in cohort.features.levels.items() if name in transform.features}
-    model = SavedModel(transform, classifier, list(cohort.classes), background, categories)
+    model = SavedModel(transform, classifier, list(cohort.classes), background, categories, prepared.class_model)
     read = cohort.features.table.loc[model.features]
     about = {
         "model": main.model,
         "task": {"name": settings.task.name, **described(settings.task.options)},
         "simulated": cohort.origin.simulated,
         "positive_classes": [cohort.classes[code] for code in cohort.positive_classes],
+        "own_scales": cohort.log_units is not None,
         "batch_column": data.batch,
         "technical_columns": {"site": data.site, "technical": data.technical},
         "missing": {"missing": data.missing, "missing_in": data.missing_in},

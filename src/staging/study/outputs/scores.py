@@ -14,7 +14,7 @@ from staging.data.tasks import Task
 from staging.evaluation.audit import audit, subgroup_scores
 from staging.evaluation.curves import calibration_line
 from staging.evaluation.intervals import nest
-from staging.evaluation.metrics import MACRO_AUC, class_key
+from staging.evaluation.metrics import MACRO_AUC, class_key, mean_of_known
 from staging.run.evaluated import Evaluated, constant_of
 from staging.run.folder import Run
 from staging.study.outputs import Entries
@@ -92,8 +92,8 @@ def what_was_done(main: Evaluated) -> pd.DataFrame:
 def permutation_test(main: Evaluated, shuffled: Sequence[Evaluated]) -> dict[str, Any]:
     """The share of shuffled runs that score as well as the real one, over the same resplits."""
     by_resplit = np.array([result.scores.values[MACRO_AUC] for result in shuffled])
-    resplits, null = by_resplit.shape[1], by_resplit.mean(axis=1)
-    observed = main.scores.values[MACRO_AUC][:resplits].mean()
+    resplits, null = by_resplit.shape[1], mean_of_known(by_resplit.T)
+    observed = float(mean_of_known(main.scores.values[MACRO_AUC][:resplits]))
     reached = int((null >= observed - 1e-12).sum())
     return {"p": (1 + reached) / (1 + len(null)), "observed": observed, "resplits": resplits, "null": null}
 

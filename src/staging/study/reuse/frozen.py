@@ -1,61 +1,60 @@
 """Scoring another cohort with a run's final model."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 
 from staging.core import storage
 from staging.core.arrays import Array, derive_seed
-from staging.core.errors import InputError, some
 from staging.data.cohort import Cohort
-from staging.data.preprocess.scale import Scale
+from staging.data.preprocess.harmonise import Mode
+from staging.data.preprocess.transform import Preprocessor
 from staging.explain.attributions import main_part, shap_values
+from staging.models.predictors import Classifier, Linear
+from staging.run.demographics import demographic_columns, from_sheet
 from staging.run.evaluated import CONSTANT, Evaluated
 from staging.run.folder import Run
 from staging.run.results import Explained, Scored
-from staging.run.saved_model import MOST_MISSING, SavedModel
-from staging.study.reuse.matching import Alignment, harmonised, match_features, renamed
+from staging.run.saved_model import SavedModel
+from staging.study.reuse.alignment import Alignment, aligned
 
 
-def score_frozen(trained: Run, test: Cohort, harmonise: str) -> tuple[list[Evaluated], Alignment]:
-    """The final model's results on a cohort, and those of predicting its prevalence for everyone."""
-    model, about = SavedModel.load(trained.path)
-    model = replace(model, transform=replace(model.transform, scale=Scale()))  # the test cohort is already logged
-    test, encoded, alignment = _aligned(model, pd.DataFrame(about["features"]).T, test, harmonise)
-    (given, x), classifier, rows = model.inputs(test, encoded), model.classifier, np.arange(len(test.y))
+def score_frozen(
+    trained: Run, model: SavedModel, about: dict[str, Any], test: Cohort, harmonise: Mode
+) -> tuple[list[Evaluated], Alignment]:
+    """The final model's results on a logged cohort, and those of the constant and demographic baselines."""
+    test, found, alignment = aligned(model, about, test, harmonise)
+    (given, x), classifier, rows = model.inputs(test, found.values), model.classifier, np.arange(len(test.y))
     scored = Scored.of(classifier, rows, given).through(model.transform, classifier, test.samples)
+    scored = scored.at_mixes({"": found.mix} if found.changed else {}, np.full(len(rows), ""), classifier.prevalence)
     scored = replace(scored, explained=_explained(trained, model, test, x))
-    prevalence = np.tile(classifier.prevalence, (len(rows), 1))
+    prevalence, people = np.tile(classifier.prevalence, (len(rows), 1)), trained.table("cohort")
     constant, seed = Scored(rows, prevalence, classifier.decide(prevalence)), trained.settings.seed
-    main = Evaluated(
-        "main",
-        "main",
-        test,
-        [scored],
-        seed,
-        about["model"],
-        lists_censored=trained.table("cohort")["label"].isna().any(),
-    )
-    return [main, Evaluated(CONSTANT, "baseline", test, [constant], seed)], alignment
+    main = Evaluated("main", "main", test, [scored], seed, about["model"], lists_censored=people["label"].isna().any())
+    return [main, Evaluated(CONSTANT, "baseline", test, [constant], seed), *_demographic(people, test, seed)], alignment
 
 
-def _aligned(model: SavedModel, wanted: pd.DataFrame, test: Cohort, harmonise: str) -> tuple[Cohort, Array, Alignment]:
-    """The test cohort under the model's names, and its columns on the model's scale."""
-    match, transform = match_features(wanted, test.features), model.transform
-    if (absent := match.columns < 0).mean() > MOST_MISSING:
-        raise InputError(
-            f"The test cohort lacks {absent.sum()} of the model's {len(absent)} features "
-            f"({some(wanted.index[absent], 4)}). "
-            "Use mode=refit. Across platforms, both cohorts need symbols or Entrez ids (data.annotation)."
-        )
-    test = test.with_features(renamed(wanted, test.features, match))
-    continuous = transform.is_gene if transform.is_gene.any() else transform.numeric
-    training_moments = (transform.effects[0], transform.deviation)
-    encoded, changed = harmonised(model.encoded(test), continuous, training_moments, match, harmonise)
-    if not changed and (problem := model.off_scale(test, encoded, typical=True)):
-        raise InputError(f"{problem} Use harmonise=always.")
-    return test, encoded, Alignment(match.by, int((~absent).sum()), changed)
+def _demographic(people: pd.DataFrame, test: Cohort, seed: int) -> list[Evaluated]:
+    """Logistic regression on the demographics that both cohorts have, fitted on the run's own people."""
+    training = replace(test, samples=people.dropna(subset="label"))
+    is_number = pd.api.types.is_numeric_dtype
+    columns = [
+        name
+        for name in training.known(*demographic_columns(test))
+        if is_number(people[name]) == is_number(test.samples[name])
+    ]
+    if not columns:
+        return []
+    training, test, rows = from_sheet(training, columns), from_sheet(test, columns), np.arange(len(test.y))
+    transform, x = Preprocessor(training, training.labelled).fit(np.arange(len(columns)))
+    fitted = Linear.of(LogisticRegression().fit(x, training.y, training.samples.get("weight")))
+    classifier = Classifier(fitted, 1.0, np.zeros(len(test.classes)), np.bincount(training.y) / len(training.y))
+    return [
+        Evaluated("demographic", "baseline", test, [Scored.of(classifier, rows, transform.apply(test, rows))], seed)
+    ]
 
 
 def _explained(trained: Run, model: SavedModel, test: Cohort, x: Array) -> Explained | None:

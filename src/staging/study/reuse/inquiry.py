@@ -101,6 +101,7 @@ def _scores(run: Run, reference: Run) -> Scores:
         table[[f"p_{name}" for name in run.classes]].to_numpy(),
         pd.Index(run.classes).get_indexer(table["predicted"]),
         crossed="fold" in table or table["resplit"].nunique() > 1,
+        cohorts=table["cohort"].to_numpy(str) if "cohort" in table else None,
     )
     weights = reference.weights[people.index].to_numpy()
     return score(held, cohort, weights, reference.record["overlap"], reference.settings.seed)

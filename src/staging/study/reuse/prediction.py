@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 
 from staging.core.arrays import Array
+from staging.core.cutoffs import TWO_CUTOFFS, ZONES, zones
 from staging.core.errors import InputError, some
 from staging.core.settings import Data, Modality
 from staging.data.cohort import Cohort, Request
 from staging.data.cohort.symbols import positions_of
+from staging.data.preprocess.harmonise import at_prevalence
 from staging.data.sources import Source, read_records
 from staging.data.tasks import unlabelled_cohort
-from staging.explain.attributions import shap_values
+from staging.explain.attributions import main_part, shap_values
 from staging.run.saved_model import SavedModel
+from staging.study.reuse.alignment import aligned, logged
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +27,9 @@ _CONTRIBUTIONS = 5
 
 
 def predict(model: SavedModel, about: dict[str, Any], choice: Data, table: Any, samples: Any) -> pd.DataFrame:
-    """`sample_id, predicted, p_<class>...`, each sample's main contributions, and any flags."""
+    """`sample_id, predicted, p_<class>...`, each sample's main contributions, any flags, and its zone."""
     cohort = _new_samples(model, about, choice, table, samples)
-    encoded = model.encoded(cohort)
-    if problem := model.off_scale(cohort, encoded):
-        raise InputError(f"{problem} Normalise it like the training data, or use 'staging validate' on a whole cohort.")
+    cohort, encoded, mix = _encoded(model, about, cohort, choice.scale)
     missing = np.isnan(encoded[:, model.relied_on]).mean(axis=1)
     sparse = missing == 1 if model.classifier.predictor.takes_missing else missing > _MOST_MISSING_IN_A_SAMPLE
     if sparse.any():
@@ -43,14 +44,46 @@ def predict(model: SavedModel, about: dict[str, Any], choice: Data, table: Any, 
     given, x = model.inputs(cohort, encoded)
     probabilities = model.classifier.probabilities(given)
     predicted = model.classifier.decide(probabilities)
+    in_zones = _zones(model, about, probabilities)
+    if mix is not None:
+        probabilities = at_prevalence(probabilities, model.classifier.prevalence, mix)
     columns = {
         "sample_id": cohort.samples.index,
         "predicted": np.array(model.classes, dtype=object)[predicted],
         **{f"p_{name}": column for name, column in zip(model.classes, probabilities.T, strict=True)},
         "contributions": _contributions(model, x, predicted),
         "flags": _flags(model, cohort, missing > 0, about["simulated"] or cohort.origin.simulated),
+        **in_zones,
     }
     return pd.DataFrame(columns)
+
+
+def _encoded(
+    model: SavedModel, about: dict[str, Any], cohort: Cohort, scale: str
+) -> tuple[Cohort, Array, Array | None]:
+    """The samples' columns on the training scale, and their mix of classes if the model had to estimate it."""
+    if about.get("own_scales"):
+        cohort = cohort.with_features(logged(cohort.features, scale, model.transform.scale))
+        cohort, found, alignment = aligned(model, about, cohort, "always")
+        cohort.origin.notes.extend(alignment.notes())
+        return cohort, found.values, found.mix
+    encoded = model.encoded(cohort)
+    if problem := model.off_scale(cohort, encoded):
+        raise InputError(f"{problem} Normalise it like the training data, or use 'staging validate' on a whole cohort.")
+    return cohort, encoded, None
+
+
+def _zones(model: SavedModel, about: dict[str, Any], probabilities: Array) -> dict[str, Array]:
+    """Each sample's zone under the two-cutoff rule: `zone` for one positive class, or else `zone_<class>`."""
+    if (cutoffs := model.classifier.cutoffs.get(TWO_CUTOFFS)) is None:
+        return {}
+    codes = {name: model.classes.index(name) for name in about["positive_classes"]}
+    return {
+        f"zone_{name}" if len(codes) > 1 else "zone": np.array(ZONES, dtype=object)[
+            zones(probabilities[:, code], *cutoffs[code])
+        ]
+        for name, code in codes.items()
+    }
 
 
 def _new_samples(model: SavedModel, about: dict[str, Any], choice: Data, table: Any, samples: Any) -> Cohort:
@@ -83,10 +116,11 @@ def _in_trained_versions(cohort: Cohort, trained: list[str]) -> Cohort:
 
 
 def _contributions(model: SavedModel, x: Array, predicted: Array) -> list[str]:
-    values = shap_values(model.classifier, x, model.background[None])[np.arange(len(x)), :, predicted]
+    kept, classifier, _ = main_part(model.classifier, x[:1])
+    values = shap_values(classifier, x[:, kept], model.background[None, kept])[np.arange(len(x)), :, predicted]
     strongest = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :_CONTRIBUTIONS]
     return [
-        "; ".join(f"{model.transform.inputs[at]} {row[at]:+.2f}" for at in order)
+        "; ".join(f"{model.transform.inputs[kept[at]]} {row[at]:+.2f}" for at in order)
         for row, order in zip(values, strongest, strict=True)
     ]
 

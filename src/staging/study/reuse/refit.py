@@ -8,6 +8,9 @@ import pandas as pd
 
 from staging.core.errors import InputError
 from staging.data.cohort import Cohort, Features
+from staging.data.cohort.matching import best_probes, match_features, recode_categories, renamed
+from staging.data.preprocess.harmonise import ClassModel, Mode, harmonised, moments
+from staging.data.preprocess.scale import Scale
 from staging.data.splits import Split
 from staging.run.arms import study_arms
 from staging.run.devices import Devices
@@ -16,12 +19,12 @@ from staging.run.evaluated import Evaluated
 from staging.run.folder import Run
 from staging.run.plan import Plan
 from staging.run.progress import Progress
-from staging.study.reuse.matching import Alignment, best_probes, harmonised, logged, match_features, moments, renamed
+from staging.study.reuse.alignment import Alignment, logged
 
 
-def joined(trained: Run, training: Cohort, test: Cohort, harmonise: str) -> tuple[Cohort, Alignment]:
+def joined(trained: Run, training: Cohort, test: Cohort, harmonise: Mode, scale: Scale) -> tuple[Cohort, Alignment]:
     """Both cohorts as one, on the features that they share, with the training people first."""
-    ours = logged(training.features, trained.settings.data.scale, trained)
+    ours = logged(training.features, trained.settings.data.scale if training.log_units is None else "normalised", scale)
     match = match_features(ours.table, test.features)
     usable = match.columns >= 0
     if match.by != "name":
@@ -32,19 +35,33 @@ def joined(trained: Run, training: Cohort, test: Cohort, harmonise: str) -> tupl
         )
     theirs = renamed(ours.table, test.features, replace(match, columns=np.where(usable, match.columns, -1)))
     ours = ours.only(ours.names[usable])
-    _recode_categories(theirs, ours)
+    recode_categories(theirs, ours)
     continuous = ours.table["gene"].to_numpy(bool) if ours.gene_count else ~ours.table.index.isin(list(ours.levels))
-    values, changed = harmonised(theirs.values, continuous, moments(ours.values), match, harmonise)
+    # Enough for the baselines. Each model then estimates the mix of classes from its own panel.
+    (mean, spread), comparable = moments(ours.values), match.by == "name" and training.log_units is None
+    found = harmonised(
+        theirs.values,
+        continuous,
+        ClassModel(np.ones(1), mean[None], spread),
+        harmonise,
+        comparable,
+        bool(ours.gene_count),
+    )
+    values, changed = found.values, found.changed
     features = Features(np.asfortranarray(np.vstack([ours.values, values]), np.float32), ours.table, ours.levels)
     person = np.r_[training.groups, training.groups.max() + 1 + test.groups]
     samples = pd.concat([training.samples, test.samples]).assign(person=person, split_group=person)
-    return replace(training, features=features, samples=samples), Alignment(match.by, len(ours.names), changed)
+    return replace(training, features=features, samples=samples, unit=None), Alignment(
+        match.by, len(ours.names), changed
+    )
 
 
-def score_refit(folder: Path, both: Cohort, test: Cohort, plan: Plan, progress: Progress) -> list[Evaluated]:
+def score_refit(
+    folder: Path, both: Cohort, test: Cohort, plan: Plan, progress: Progress, harmonise: bool
+) -> list[Evaluated]:
     """Run the usual arms on the one split, then describe them in terms of the test cohort alone."""
     first, settings = len(both.y) - len(test.y), plan.settings
-    split = Split("00", 0, np.arange(first), np.arange(first, len(both.y)))
+    split = Split("00", 0, np.arange(first), np.arange(first, len(both.y)), "always" if harmonise else "never")
     arms = study_arms(both, [split], replace(plan, pipeline=replace(plan.pipeline, scale="log")))
     arms = [replace(arm, refitted=False) for arm in arms if arm.name != "technical" and arm.role != "horizon"]
     engine, results = Engine(folder, settings, Devices.choose(settings.accelerator, settings.scheduler), progress), []
@@ -55,11 +72,3 @@ def score_refit(folder: Path, both: Cohort, test: Cohort, plan: Plan, progress: 
             replace(result, cohort=own, scored=[replace(result.scored[0], rows=split.test - first, unseen_batch=0)])
         )
     return results
-
-
-def _recode_categories(theirs: Features, ours: Features) -> None:
-    """Give their categories our codes, in place. One that we never saw becomes missing."""
-    for at, name in enumerate(ours.names):
-        if name in ours.levels or name in theirs.levels:
-            codes = {level.casefold(): code for code, level in enumerate(ours.levels.get(name, []))}
-            theirs.values[:, at] = theirs.column(name).astype(str).str.casefold().map(codes)

@@ -4,7 +4,7 @@ import argparse
 import platform
 from pathlib import Path
 
-from benchmarks import accuracy, gene_lists, interfaces, speed, stops, validity
+from benchmarks import accuracy, cohorts, gene_lists, interfaces, panels, speed, stops, validity
 from benchmarks.harness import Bench
 from staging.core.quiet import quiet_libraries
 from staging.run.workers import allotted_cores
@@ -20,6 +20,10 @@ SECTIONS = {
     "gpu": speed.gpu,
     "ensemble": accuracy.ensemble,
     "accuracy": accuracy.accuracy,
+    "ablations": accuracy.ablations,
+    "panels": panels.panels,
+    "cohorts": cohorts.cohorts,
+    "cohort-speed": cohorts.cohort_speed,
     "network": accuracy.network,
     "scores": accuracy.scores,
     "lists": validity.lists,
@@ -34,7 +38,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default")
     parser.add_argument("--data", type=Path, help="the folder of public data sets; without it they are left out")
-    parser.add_argument("--resplits", type=int, default=6, help="for the comparison of accuracy")
+    parser.add_argument("--resplits", type=int, default=20, help="for the comparison of accuracy")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown section: {', '.join(unknown)}")

@@ -184,3 +184,11 @@ def test_a_recipes_options_for_its_model_do_not_bind_another():
         Plan.of(from_options({"experiment": "paper", "model": "lda", "selection": "sfbs"})).pipeline.selector.criterion
         == "least_squares"
     )
+
+
+def test_markers_given_as_genes_and_a_continuous_label_are_told_so(tmp_path, capsys):
+    markers(40).to_csv(path := tmp_path / "table.csv", index=False)
+    assert main(["inspect", f"data.path={path}"]) == 0
+    assert "add modality=clinical" in capsys.readouterr().err
+    assert main(["inspect", f"data.path={path}", "modality=clinical", "data.label=strong"]) == 2
+    assert "The label is continuous" in capsys.readouterr().err

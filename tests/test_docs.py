@@ -33,7 +33,7 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for words in commands(ROOT / "docs" / "tutorial.md"):
         assert main(words + ["resplits=3"] * (words[0] == "train")) == 0, capsys.readouterr().err
-    for name in ("first", "frozen", "refit"):
+    for name in ("first", "frozen", "refit", "ten", "both"):
         run = open_run(tmp_path / "runs" / name)
         assert run.metrics["auc"]["macro"]["mean"] > 0.6
         assert run.record["simulated"]

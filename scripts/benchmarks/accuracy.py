@@ -2,124 +2,88 @@
 
 import json
 import warnings
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import networkx
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.pipeline import make_pipeline
-from xgboost import XGBClassifier
 
 import staging
-from benchmarks.harness import Bench, arm_of, plan_of, show, simulated, timed
+from benchmarks.classifiers import PEERS, neural, peer_probabilities
+from benchmarks.harness import Bench, arm_of, held_out, show, simulated, timed
+from benchmarks.labelled_sets import TWELVE, UNTUNED_SEED, labelled_arms
 from staging.core.arrays import Array
-from staging.core.calibration import fit_temperature
-from staging.data.preprocess.transform import Preprocessor
 from staging.data.splits import Split
+from staging.evaluation.curves import calibration_line
 from staging.evaluation.intervals import interval_text
 from staging.evaluation.metrics import macro_auc
-from staging.models.base import Runtime
 from staging.models.bayesian_network.structure import Data, learn_structure
 from staging.models.fitting import fit_classifiers
-from staging.run.arms import Arm, study_arms
-from staging.run.stages import SplitState, datamodule, fit_and_score
+from staging.run.arms import Arm
+from staging.run.stages import SplitState, datamodule
 from staging.run.workers import Job, Workers
 
-_OURS = {
-    "staging": [],
+_OURS = {"default": [], "model=blend": ["model=blend"]}
+_ABLATIONS = {
     "without XGBoost": ["selection.rankers=[ridge]"],
-    "without ridge ranking": ["selection.rankers=[xgboost]"],
-    "without SFBS": ["selection.shortlist=100", "selection.min_features=100"],
-    "with a fixed penalty and size": ["selection.penalty=3"],
     "without Borderline-SMOTE": ["model.oversample=false"],
-    "logistic for the MLP": ["model=logistic"],
-    "the paper's recipe": ["experiment=paper"],
+    "without the MLP": ["model=linear"],
 }
-_SIMULATED_RESPLITS = 4
-
-
-def _neural(name: str) -> Any:
-    import pytabkit
-
-    kind = pytabkit.RealMLP_TD_Classifier if name == "RealMLP" else pytabkit.TabM_D_Classifier
-    return kind(device="cpu", n_threads=1, random_state=0, verbosity=0)
-
-
-def _peers(features: int) -> dict[str, Any]:
-    top = SelectKBest(k=min(100, features))
-    tuned = LogisticRegressionCV(Cs=np.logspace(-4, 1, 6), cv=3, scoring="neg_log_loss", max_iter=300)
-    return {
-        "elastic net, all features": LogisticRegression(
-            solver="saga", l1_ratio=0.5, C=0.3, tol=5e-3, max_iter=100, random_state=0
-        ),
-        "random forest, all features": RandomForestClassifier(500, random_state=0),
-        # Its defaults take minutes for each fit on a whole array.
-        "XGBoost, all features": XGBClassifier(
-            max_depth=3, max_bin=16, colsample_bytree=0.3, learning_rate=0.1, n_jobs=1
-        ),
-        "logistic, top 100": make_pipeline(top, tuned),
-        **{f"{name}, top 100": make_pipeline(top, _neural(name)) for name in ("RealMLP", "TabM")},
-    }
 
 
 def _auc(arm: Arm, split: Split, probabilities: Array) -> float:
     return float(macro_auc(arm.cohort.y[split.test], probabilities, np.ones((1, len(split.test))))[0])
 
 
-def _one_split(arm: Arm, words: list[str], split: Split) -> dict[str, float]:
-    arms = {name: replace(arm, pipeline=plan_of(*words, *more).pipeline) for name, more in _OURS.items()}
-    arms["ridge, all features"] = next(
-        one for one in study_arms(arm.cohort, [], plan_of(*words)) if one.name == "ridge"
-    )
-    found = {
-        name: scored.probabilities
-        for name, one in arms.items()
-        if (scored := fit_and_score(one, [SplitState(split)], Runtime())[0].scored)
-    }
-    transform, x = Preprocessor(arm.cohort, split.train).fit(np.arange(len(arm.cohort.features.names)))
-    with warnings.catch_warnings(action="ignore"):
-        for name, peer in _peers(x.shape[1]).items():
-            found[name] = peer.fit(np.ascontiguousarray(x), arm.cohort.y[split.train]).predict_proba(
-                transform.apply(arm.cohort, split.test)
-            )
-    slope = fit_temperature(np.log(found["staging"] + 1e-12), arm.cohort.y[split.test], np.ones(len(split.test)))
-    return {name: _auc(arm, split, probabilities) for name, probabilities in found.items()} | {
-        "our calibration slope": slope
-    }
+def _probabilities(arm: Arm, method: str, split: Split) -> Array:
+    if method in PEERS:
+        return peer_probabilities(method, arm, split)
+    return held_out(arm, split).probabilities
 
 
-def _sets(bench: Bench, resplits: int) -> dict[str, list[str]]:
-    public = {
-        name: [*words, f"resplits={resplits}"] for name, words in bench.public_sets().items() if name != "gse97760"
-    }
-    return {"simulated": [*simulated(), f"resplits={min(resplits, _SIMULATED_RESPLITS)}"], **public}
+def _on_the_twelve(bench: Bench, ours: dict[str, list[str]], peers: Sequence[str]) -> None:
+    if not bench.data:
+        print("This section needs --data.")
+        return
+    rows = []
+    for name in TWELVE:
+        common = (bench.data / name, f"seed={UNTUNED_SEED}", f"resplits={bench.resplits}")
+        studies = {method: labelled_arms(*common, *words) for method, words in ours.items()}
+        first = next(iter(studies.values()))
+        arms = {method: found[0].variant(method, "variant") for method, found in studies.items()}
+        arms |= {peer: next(arm for arm in first if arm.name == "ridge") for peer in peers}
+        with Workers(list(arms.values())) as workers:
+            for at, (method, arm) in enumerate(arms.items()):
+                found = dict(workers.run([Job(_probabilities, at, (method, split)) for split in arm.splits]))
+                by_split = [found[number] for number in range(len(arm.splits))]
+                last = np.concatenate([arm.cohort.y[split.test] for split in arm.splits]) == len(arm.cohort.classes) - 1
+                slope = calibration_line(last, np.concatenate(by_split)[:, -1], np.ones(len(last)))["slope"]
+                auc = np.mean([_auc(arm, *pair) for pair in zip(arm.splits, by_split, strict=True)])
+                rows.append({"set": name, "method": method, "auc": auc, "slope": slope})
+    for value in ("auc", "slope"):
+        table = pd.DataFrame(rows).pivot_table(value, "set", "method", sort=False)
+        show(pd.concat([table, table.mean().to_frame("mean").T]).reset_index(names=value))
 
 
 def accuracy(bench: Bench) -> None:
-    """Macro AUC of ours, its ablations and the peers, on every set with 50 or more samples."""
-    sets = _sets(bench, bench.resplits)
-    arms = [arm_of(*words) for words in sets.values()]
-    jobs = [Job(_one_split, at, (words, split)) for at, words in enumerate(sets.values()) for split in arms[at].splits]
-    with Workers(arms) as workers:
-        found = pd.DataFrame([{"set": list(sets)[jobs[at].position], **result} for at, result in workers.run(jobs)])
-    by_set = found.groupby("set")
-    table = (
-        by_set.mean().assign(**{"our calibration slope": by_set["our calibration slope"].median()}).loc[list(sets)].T
-    )
-    show(
-        table.assign(mean=table.mean(axis=1), public=table.drop(columns="simulated").mean(axis=1)).reset_index(
-            names="method"
-        )
-    )
+    """Macro AUC and calibration slope of ours and of the peers, on the twelve public sets."""
+    _on_the_twelve(bench, _OURS, ["ridge", *PEERS])
+
+
+def ablations(bench: Bench) -> None:
+    """The same for the default without each of its parts."""
+    _on_the_twelve(bench, _ABLATIONS, [])
+
+
+def _sets(bench: Bench, resplits: int) -> dict[str, list[str]]:
+    sets = {"simulated": simulated(), **bench.public_sets()}
+    return {name: [*words, f"resplits={resplits}"] for name, words in sets.items() if name != "gse97760"}
 
 
 def _on_one_panel(arm: Arm, split: Split) -> dict[str, float]:
     module = datamodule(arm, SplitState(split))
-    training, peer = module.training(), _neural("RealMLP")
+    training, peer = module.training(), neural("RealMLP")
     ours, (classifier,) = timed(fit_classifiers, arm.pipeline.learner, [module])
     with warnings.catch_warnings(action="ignore"):
         theirs = timed(peer.fit, training.x, training.y)[0]

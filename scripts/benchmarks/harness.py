@@ -17,10 +17,13 @@ import psutil
 
 from staging.core.config import from_options, parse_words
 from staging.data.sources.simulated import Simulation, simulated_download
-from staging.data.splits import make_splits
+from staging.data.splits import Split, make_splits
+from staging.models.base import Runtime
 from staging.report.summary import cell_text
 from staging.run.arms import Arm, study_arms
 from staging.run.plan import Plan
+from staging.run.results import Scored
+from staging.run.stages import SplitState, fit_and_score
 
 _EXPRESSION_SETS = {
     "gse150693": [],
@@ -114,7 +117,8 @@ def plan_of(*words: str) -> Plan:
 
 def arms_of(*words: str, table: Any = None) -> list[Arm]:
     """A study's arms, with no explanations of the main one."""
-    settings = (plan := plan_of(*words)).settings
+    named: dict[str, Any] = {"data.cohorts": {name: {} for name in table}} if isinstance(table, dict) else {}
+    settings = (plan := Plan.of(from_options(parse_words(words) | named))).settings
     cohort = plan.inspect(table).cohort
     main, *others = study_arms(cohort, make_splits(cohort, settings.split, settings.resplits, settings.seed), plan)
     return [main.variant("benchmark", "variant"), *others]
@@ -123,6 +127,13 @@ def arms_of(*words: str, table: Any = None) -> list[Arm]:
 def arm_of(*words: str, table: Any = None) -> Arm:
     """A study's main arm."""
     return arms_of(*words, table=table)[0]
+
+
+def held_out(arm: Arm, split: Split) -> Scored:
+    """One split of an arm, through every stage."""
+    scored = fit_and_score(arm, [SplitState(split)], Runtime())[0].scored
+    assert scored is not None
+    return scored
 
 
 def timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from staging.core.errors import InputError
 
 if TYPE_CHECKING:
-    from staging.api import compare, explain_sample, inspect, open_run, predict, redraw, share, train, validate
+    from staging.api import compare, explain_sample, inspect, open_run, panel, predict, redraw, share, train, validate
     from staging.core.storage import storable
     from staging.data.samplers import Sampler
     from staging.data.sources import Source
@@ -19,7 +19,18 @@ if TYPE_CHECKING:
     from staging.selection.base import Selector
 
 _HOMES = {
-    "api": ("compare", "explain_sample", "inspect", "open_run", "predict", "redraw", "share", "train", "validate"),
+    "api": (
+        "compare",
+        "explain_sample",
+        "inspect",
+        "open_run",
+        "panel",
+        "predict",
+        "redraw",
+        "share",
+        "train",
+        "validate",
+    ),
     "estimators": ("SFBS", "EnsembleClassifier", "PanelSelector"),
     "data_modules.genes": ("GeneDataModule",),
     "data_modules.clinical": ("ClinicalDataModule",),
@@ -50,6 +61,7 @@ __all__ = [
     "explain_sample",
     "inspect",
     "open_run",
+    "panel",
     "predict",
     "redraw",
     "share",

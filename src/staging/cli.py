@@ -196,6 +196,15 @@ def _validate(given: argparse.Namespace) -> None:
     print_summary(staging.validate(**options))
 
 
+def _panel(given: argparse.Namespace) -> None:
+    """Repeat a run with a linear panel of some size."""
+    options = _take(given.words, "run", "size", optional=("trust",), others=True)
+    from staging.report.terminal import print_summary
+
+    print_summary(run := staging.panel(**options))
+    print(f"Formula: {run.path / 'model' / 'formula.csv'}")
+
+
 def _explain(given: argparse.Namespace) -> None:
     """Explain one sample of a run."""
     options = _take(given.words, "run", "sample", optional=("class", "out", "trust"))
@@ -268,7 +277,7 @@ _COMMANDS = {
     "train": _Command(
         _train,
         _ANY,
-        (*_FILES, *_COLUMNS, "modality", "task", *_STUDY, *_EXTRAS),
+        (*_FILES, "data.cohorts", "data.cohort", *_COLUMNS, "modality", "task", *_STUDY, *_EXTRAS),
         "data.path=expression.csv data.samples=samples.csv out=runs/first",
     ),
     "inspect": _Command(
@@ -286,6 +295,7 @@ _COMMANDS = {
     "explain": _Command(
         _explain, f"RUN SAMPLE {_ANY}", ("run", "sample", "class", "out", "trust"), "runs/first GSM90000001 class=AD"
     ),
+    "panel": _Command(_panel, f"RUN SIZE {_ANY}", ("run", "size", "out", "trust"), "runs/first 10 out=runs/ten"),
     "compare": _Command(_compare, "RUN OTHER", ("run", "other"), "runs/first runs/second"),
     "report": _Command(_report, "RUN", ("run",), "runs/first"),
     "share": _Command(_share, "RUN OUT", ("run", "out"), "runs/first public"),

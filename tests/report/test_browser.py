@@ -21,7 +21,7 @@ from helpers import expression, markers, wait_for
 pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="chromedriver is not installed")
 
 SCRIPT, FORMULA = "</script><script>window.ran=1</script>", "=1+1"
-WITH_GENES = ["genes", "export", "empty lists"]
+WITH_GENES = ["genes", "export", "empty lists", "cohorts"]
 PAGES = [*WITH_GENES, "comparison and network"]
 
 
@@ -37,6 +37,8 @@ def folders(tmp_path_factory):
     genes = staging.train(annotated, data__classes=classes, **quick, out=root / "genes")
     staging.share(genes, root / "export")
     staging.train(*expression(shift=0), **quick, out=root / "empty lists")
+    cohorts = {"A": expression(60, seed=1), SCRIPT: expression(60, seed=2)}
+    staging.train({name: table.join(sheet) for name, (table, sheet) in cohorts.items()}, **quick, out=root / "cohorts")
     compare = {"base": ["weak"], "groups": ["noise", "strong"], "models": ["bayesian_network", "lda"]}
     network = {"model": "bayesian_network", "selection": "none", "explain__network_bootstraps": 2}
     staging.train(markers(), modality="clinical", compare=compare, **quick | network, out=root / PAGES[-1])
@@ -147,7 +149,7 @@ def test_clicking_a_row_or_a_point_shows_the_gene_and_back_shows_the_last(name, 
     page.find("#gene-table tbody tr:nth-child(2) button").click()
     wait_for(lambda: first in page.card())
     marks = page.run("return ['circle', 'rect'].map(tag => document.querySelectorAll(`#gene-card ${tag}`).length)")
-    assert marks == {"genes": [90, 2], "export": [2, 0], "empty lists": [90, 3]}[name]
+    assert marks == {"genes": [90, 2], "export": [2, 0], "empty lists": [90, 3], "cohorts": [120, 3]}[name]
 
     # Where Matplotlib itself drew the topmost point.
     top = pd.read_csv(page.folder / "genes" / "all_probes.csv").nsmallest(1, "p").iloc[0]

@@ -11,6 +11,7 @@ import staging
 from helpers import auc, cohort_of, listed, markers, probabilities
 from staging.core import storage
 from staging.genes.meta import random_effects
+from staging.report.summary import verdict
 from staging.run.transfer import agreeing
 
 SPELLINGS = [("CN", "AD"), ("Control", "Alzheimer's disease"), ("CTL", "AD")]
@@ -38,7 +39,7 @@ def three(**options):
 
 
 def test_scores_are_within_cohorts_and_only_genes_that_replicate_are_listed(train):
-    cohorts = three(own=2)
+    cohorts = three(own=2, rows=200)
     cohorts["B"].X = 2 ** cohorts["B"].X
     cohorts["C"] = cohorts["C"][:, :380].copy()
     run = train(cohorts)
@@ -92,7 +93,7 @@ def test_one_table_with_a_column_of_cohorts_and_one_that_has_a_single_class(opti
     table = pd.concat([part.to_df() + np.random.default_rng(at).normal(0, 0.5, 400) for at, part in enumerate(parts)])
     sheet = pd.concat([part.obs.assign(study=f"S{at}") for at, part in enumerate(parts)])
     run = train(table, sheet, **options | LINEAR)
-    assert auc(run) > 0.93 and run.metrics["specificity"]["AD"]["mean"] > 0.85
+    assert auc(run) > 0.93 and run.table("cohorts")["specificity"][:3].mean() > 0.85
     assert run.table("cohorts")["auc"].isna().tolist() == [False, False, False, True]
     assert "S3 has one class" in " ".join(run.record["notes"])
     assert staging.compare(run, run)["first"][0] == pytest.approx(auc(run))
@@ -172,7 +173,16 @@ def test_validation_keeps_its_calibration_under_another_case_mix(mode, train, tm
     )
     assert checked.record["external"]["mix"]["AD"] == pytest.approx(0.85, abs=0.05)
     assert checked.metrics["sensitivity"]["AD"]["mean"] > 0.88
-    assert checked.metrics["brier"]["mean"] < 0.06 and abs(checked.metrics["calibration"]["AD"]["intercept"]) < 0.6
+    assert checked.metrics["brier"]["mean"] < 0.06
+    assert checked.predictions["p_AD"].mean() == pytest.approx(0.85, abs=0.04)
+    assert "failed" not in " ".join(verdict(checked))
     assert "demographic" in checked.metrics["baselines"]
     replication = checked.record["replication"]["listed"]
     assert 10 <= replication["replicate"] <= replication["tested"] and 0.05 <= replication["chance"] < 0.1
+
+
+def test_the_verdict_says_when_calibration_has_failed(train, tmp_path):
+    run = train(cohort(0, 0.5, rows=300, shift=0.4), resplits=1, **LINEAR)
+    checked = staging.validate(run, cohort(1, 0.1, rows=300, shift=0.4), out=tmp_path / "v", workers=1)
+    assert "could not be estimated" in " ".join(checked.record["notes"])
+    assert "calibration has failed here" in (said := " ".join(verdict(checked))) and "where there are 10%" in said

@@ -8,7 +8,6 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 import staging
 from helpers import CONVERSION, auc, expression, markers
-from staging import api
 from staging.core.cutoffs import learn_cutoffs
 from staging.core.settings import Cutoffs
 
@@ -174,12 +173,12 @@ def test_a_linear_panel_of_a_chosen_size_follows_from_any_run(train, tmp_path):
     assert list(sizes.index) == [1, 2, 5, 10, 20, 50, 100]
     assert sizes.loc[1, "auc"] < sizes.loc[10, "auc"] - 0.1
     assert run.record["smallest_panel"] == sizes["within_noise"].idxmax() > 2
-    five = api.panel(run, 5, table, samples, out=tmp_path / "five", workers=1)
+    five = staging.panel(run, 5, table, samples, out=tmp_path / "five", workers=1)
     assert auc(five) == pytest.approx(sizes.loc[5, "auc"])
     assert five.table("model/formula")["feature"].count() == 5
     assert staging.compare(run, five)["difference"][0] == pytest.approx(sizes.loc[5, "loss"])
     with pytest.raises(staging.InputError, match="whole number"):
-        api.panel(run, 0)
+        staging.panel(run, 0)
 
 
 def test_conversion_scores_can_be_recomputed_and_risk_groups_convert_in_order(train):

@@ -118,6 +118,7 @@ def test_another_platform_and_scale_with_people_in_both(mode, validate):
     samples = pd.concat([new[1], old[1].iloc[:3]]).set_axis(table.index)
     found = validate(annotated(2 * table - 5, samples, "probe"), mode=mode, training=(annotated(*old), None))
     assert found.record["external"] | {"shared_features": 0} == {
+        "mix": pytest.approx(dict.fromkeys(["CN", "MCI", "AD"], 1 / 3), abs=0.1),
         "matched_by": "entrez",
         "shared_features": 0,
         "harmonised": True,

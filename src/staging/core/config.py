@@ -32,17 +32,17 @@ _PATHS = (
     *("selection.file", "explain.pathways", "explain.cell_markers"),
 )
 # GEO comes first, since a series may take its values from a path.
-_IMPLIED_SOURCES = {"source": "geo", "dir": "adni", "path": "table"}
-_COLUMNS = ("label", "id", "subject", "batch", "site", "time", "event", "event_time")
+IMPLIED_SOURCES = {"source": "geo", "dir": "adni", "path": "table"}
+_COLUMNS = ("label", "id", "subject", "batch", "site", "cohort", "time", "event", "event_time")
 # Taken as typed, because Hydra's grammar rejects spaces, commas, brackets and accents.
 _VERBATIM = (*_PATHS, *(f"data.{name}" for name in _COLUMNS), "data.where", "data.tissue", "scheduler", "config_dir")
 _NAME_LISTS = (
     *("data.classes", "data.covariates", "data.exclude", "data.categorical", "data.missing"),
-    *("data.technical", "data.exclude_classes", "data.keep", "trust"),
+    *("data.technical", "data.exclude_classes", "data.keep", "data.cohorts", "trust"),
     *("modality.markers", "selection.features", "preprocess.remove"),
 )
 # Their keys are columns or classes, in which a dot is only a dot.
-_KEYED_BY_USERS_NAMES = ("missing_in", "prevalence", "costs")
+_KEYED_BY_USERS_NAMES = ("missing_in", "prevalence", "costs", "rename")
 
 
 def choices(group: str, config_dir: str | None = None) -> list[str]:
@@ -91,6 +91,8 @@ def from_options(options: Mapping[str, Any], in_memory: bool = False) -> Setting
     options = {
         key.replace("__", "."): str(value) if isinstance(value, Path) else value for key, value in options.items()
     }
+    if isinstance(options.get("data.source"), list | tuple):
+        options["data.cohorts"] = options.pop("data.source")
     named = {key: value for key, value in options.items() if key in GROUPS and isinstance(value, str)}
     tree = _compose(({"data": "table"} if in_memory else {}) | named, options.get("config_dir"))
     if "data" not in named and (source := _implied_source(tree, options)):
@@ -160,7 +162,8 @@ def _implied_source(tree: Mapping[str, Any], options: Mapping[str, Any]) -> str 
     if is_own or tree["data"][TARGET] != target_of("data", "simulated"):
         return None
     given = tree["data"] | section | {key.removeprefix("data."): options[key] for key in options if "." in key}
-    return next((source for key, source in _IMPLIED_SOURCES.items() if given.get(key)), None)
+    several = "table" if any(key.startswith("cohorts") for key in given) else None  # each then names its own
+    return next((source for key, source in IMPLIED_SOURCES.items() if given.get(key)), several)
 
 
 def _composed(group: str, named: Mapping[str, str], options: Mapping[str, Any]) -> dict[str, Any]:
@@ -253,6 +256,8 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
     for inner, item in {rest: value}.items() if rest else value.items():
         if name in _KEYED_BY_USERS_NAMES:
             tree[name][inner] = item
+        elif name == "cohorts" and not rest:  # given as a dict, so a dot is part of the name
+            tree[name][inner] = dict(item) if isinstance(item, dict) else item
         else:
             _assign(tree[name], str(inner), item)
 
@@ -264,6 +269,9 @@ def _holds_names(key: str) -> bool:
 def _parse(key: str, text: str) -> Any:
     if key in GROUPS or key.startswith("~"):
         return text
+    key = re.sub(r"^data\.cohorts\.[^.]+\.", "data.", key)
+    if key == "data.source" and re.fullmatch(r"\[.*\]|(?i:GSE\d+(, ?GSE\d+)+)", text):
+        return _parse("data.cohorts", text)
     if key in _VERBATIM:
         return None if text in ("null", "") else unquote(text)
     if _holds_names(key):

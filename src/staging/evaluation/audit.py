@@ -22,7 +22,7 @@ from staging.evaluation.intervals import (
     percentile_interval,
     within_binomial_limits,
 )
-from staging.evaluation.metrics import MACRO_AUC, macro_auc
+from staging.evaluation.metrics import MACRO_AUC, macro_auc, mean_of_known
 
 _LEAST_IN_SUBGROUP = 5
 
@@ -103,9 +103,19 @@ def subgroup_scores(held: HeldOut, cohort: Cohort, weights: Array, seed: int) ->
             people = people_by_class(cohort, scored)
             row = {"variable": name, "level": level, "people": len(np.unique(cohort.people[scored]))}
             row["samples"] = len(np.unique(scored))
-            if min(people.values()) >= _LEAST_IN_SUBGROUP:
-                aucs = macro_auc(cohort.y[scored], held.probabilities[own], drawn[:, scored])
-                found = percentile_interval(aucs[0], draws_of(aucs, held.crossed))
+            if min(people.values()) >= _LEAST_IN_SUBGROUP and not np.isnan(
+                (aucs := _within_cohorts(held, own, cohort, drawn))[0]
+            ):
+                found = percentile_interval(aucs[0], draws_of(aucs, held.crossed and not cohort.unit))
                 row |= within_binomial_limits(found, effective_people(MACRO_AUC, aucs[0], people))
             rows.append(row)
     return pd.DataFrame(rows, columns=["variable", "level", "people", "samples", "mean", "low", "high"])
+
+
+def _within_cohorts(held: HeldOut, own: Array, cohort: Cohort, drawn: Array) -> Array:
+    """The macro AUC of some predictions for each weighting, with no rank shared between held-out cohorts."""
+    units = cohort.units[held.rows]
+    parts = (np.flatnonzero(own & (units == name)) for name in np.unique(units[own]))
+    return mean_of_known(
+        [macro_auc(cohort.y[held.rows[at]], held.probabilities[at], drawn[:, held.rows[at]]) for at in parts]
+    )

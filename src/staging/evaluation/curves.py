@@ -43,8 +43,9 @@ def _logistic_fit(design: Array, offset: Array | float, positive: Array, weights
         fitted = expit(design @ beta + offset)
         return -(design.T * weights * fitted * (1 - fitted)) @ design / weights.sum()
 
-    found = root(score, np.zeros(design.shape[1]), jac=slope, method="lm")
-    return found.x if np.abs(score(found.x)).max() < 1e-6 else found.x * np.nan
+    with np.errstate(over="ignore", invalid="ignore"):  # predictions of all but 0 and 1 have no finite fit
+        found = root(score, np.zeros(design.shape[1]), jac=slope, method="lm")
+        return found.x if np.abs(score(found.x)).max() < 1e-6 else found.x * np.nan
 
 
 def calibration_errors(positive: Array, probability: Array, weights: Array, people: Array) -> dict[str, float]:

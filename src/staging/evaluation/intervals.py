@@ -230,10 +230,10 @@ def _summary(values: Array, overlap: float, draws: Array | None, least_error: fl
     return {"mean": mean, "low": mean - margin, "high": mean + margin, "p": p}
 
 
-def interval_text(found: Mapping[str, Any], sign: str = "") -> str:
+def interval_text(found: Mapping[str, Any], sign: str = "", digits: int = 3) -> str:
     """An estimate as people read it; `sign="+"` for a difference."""
     mean, low, high = (
-        "n/a" if found[key] is None or np.isnan(found[key]) else f"{found[key]:{sign}.3f}"
+        "n/a" if found[key] is None or np.isnan(found[key]) else f"{found[key]:{sign}.{digits}f}"
         for key in ("mean", "low", "high")
     )
     return mean if "n/a" in (mean, low) else f"{mean} ({low} to {high})"

@@ -29,6 +29,7 @@ def categorise(probes: pd.DataFrame) -> pd.DataFrame:
         (probes["q"].isna(), UNSUPPORTED, "too rare or constant to test"),
         (shifted & ~significant, BROAD_SHIFT, "differs only along a shift that many probes share"),
         (~significant, UNSUPPORTED, f"q over {MOST_Q}"),
+        (probes.get("replicates", blank).eq(False), UNSUPPORTED, "rests on one cohort"),
         (pd.Series("t" not in probes, probes.index), UNSUPPORTED, "classes have no order"),
         (probes.get("between_only", blank).eq(True), STAGE_SPECIFIC, "the first and last classes are alike"),
         (~(trend * effect > 0), STAGE_SPECIFIC, "the last class does not follow the trend"),

@@ -155,8 +155,8 @@ class RowsLearner(Learner):
 
     def describe(self, sampler: str) -> str:
         params = ", ".join(f"{name}={value}" for name, value in self.params.items())
-        rows = f"rows balanced with {sampler}" if self.oversample else "real rows"
-        return f"{self.title or type(self).__name__}{f' ({params})' if params else ''}, fitted on {rows}"
+        balanced = f", fitted after balancing the classes with {sampler}" * self.oversample
+        return f"{self.title or type(self).__name__}{f' ({params})' if params else ''}{balanced}"
 
     def with_parameters(self, parameters: dict[str, Any]) -> Self:
         return self.replace(params=self.params | parameters)

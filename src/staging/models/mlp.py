@@ -76,7 +76,7 @@ class Mlp(Learner):
         )
         shape = ", ".join(map(str, self.hidden)) + ", with a linear skip path" * self.skip
         return (
-            f"{many} (hidden units {shape}), stopped early on real training rows that were set aside"
+            f"{many} (hidden units {shape}), stopped early on training samples that were set aside"
             f"{f' before the rest were balanced with {sampler}' * self.oversample}"
         )
 

@@ -108,7 +108,7 @@ class TorchModule(Learner):
         balanced = f" before the rest were balanced with {sampler}"
         return (
             f"the neural network {self.network.__name__}{f' ({arguments})' if arguments else ''}, stopped early on "
-            f"real training rows that were set aside{balanced * self.oversample}"
+            f"training samples that were set aside{balanced * self.oversample}"
         )
 
     def _fit(self, datamodule: TrainingDataModule, runtime: Runtime) -> Fitted:

@@ -17,12 +17,27 @@ from staging.run.folder import Run
 
 # Only these leave with an export, so a new file is private until it is listed here.
 _COPIED = (
-    *("panel.csv", "SIMULATED.txt", "explain/features.csv", "explain/importance.csv", "comparison/*.csv"),
+    *(
+        "panel.csv",
+        "panel_sizes.csv",
+        "SIMULATED.txt",
+        "explain/features.csv",
+        "explain/importance.csv",
+        "comparison/*.csv",
+    ),
     *("network/arcs.csv", "genes/*.txt", "genes/*.gmt", "genes/*.rnk", "explain/loadings.csv"),
-    *("genes/cell_types.csv", "genes/enrichment.csv"),
+    *("genes/cell_types.csv", "genes/enrichment.csv", "genes/meta.csv", "genes/replication.csv"),
     *("genes/marker_relations.csv", "genes/shift_relations.csv", "genes/rank_enrichment.csv"),
 )
-_SCREENED = ("cohort_table", "subgroups", "network/marker_differences", "network/risk_groups")
+_SCREENED = (
+    "cohort_table",
+    "cutoffs",
+    "cohorts",
+    "transfer",
+    "subgroups",
+    "network/marker_differences",
+    "network/risk_groups",
+)
 _WITH_CLASS_MEANS = ("genes/ranked", "genes/genes", "genes/all_probes", "genes/class_markers")
 _MOST_BATCHES = 8
 OTHER_BATCHES = "others"
@@ -69,6 +84,12 @@ class Aggregates(Run):
             return self._cohort_table()
         if name == "genes/expression":
             return pd.DataFrame()
+        if name == "cutoffs":  # a cutoff is near some person's value
+            return table.drop(columns=["lower_value", "upper_value"], errors="ignore")
+        if name in ("cohorts", "transfer"):  # a score on a few people tells of them
+            people = super().table("cohorts").set_index("cohort").filter(like="people_")
+            few = people.index[((people > 0) & (people < SMALLEST_CELL)).any(axis=1)]
+            return table[~table.get("cohort", table.get("tested_on")).isin(few)]
         if name == "genes/pca":
             return component_groups(table, self.table("cohort"))
         if name == "genes/distributions":

@@ -132,8 +132,8 @@ def _xgboost_top40(run: Run) -> Panels | None:
 
 @figure(
     "The course of selection",
-    "The inner score of floating backward selection at each size: its mean and range over splits. It is optimistic, "
-    "because the shortlist saw the inner folds, and is not performance.",
+    "The criterion of floating backward selection at each size: its mean and range over splits. It comes from the "
+    "training rows, and is not performance.",
 )
 def _sfbs_curve(run: Run) -> Panels | None:
     if (found := run.optional_table("explain/sfbs_curve")).empty:
@@ -143,7 +143,7 @@ def _sfbs_curve(run: Run) -> Panels | None:
     axis.plot(by_size["mean"], color=BLUE)
     axis.fill_between(by_size.index, by_size["min"], by_size["max"], color=BLUE, alpha=0.15, linewidth=0)
     axis.axvline(chosen["after SFBS"].median(), color=GREY, linestyle=":", label="Median size chosen")
-    axis.set(xlabel="Features kept", ylabel="Inner score (higher is better)")
+    axis.set(xlabel="Features kept", ylabel="Criterion (higher is better)")
     legend_above(axis)
     return drawn
 
@@ -154,7 +154,7 @@ def _survivors(run: Run) -> pd.DataFrame:
 
 
 @figure(
-    "Performance by panel size",
+    "Cut and random panels",
     "Held-out macro AUC and its 95% interval for the panel cut to its most useful features, and for random panels of "
     "its full size.",
 )

@@ -29,6 +29,7 @@ def _lists(run: Run) -> Iterator[str]:
     yield genes.get("shift", "")
     if run.record["ordered"]:
         rule = f"it differs between stages at q ≤ {MOST_Q}"
+        rule += " in a meta-analysis, and still does so without any one cohort" * genes.get("meta_analysis", False)
         if "hidden_factors" not in genes:  # format 1
             rule = f"its trend with stage has q ≤ {MOST_Q} and SHAP does not contradict it"
         yield (

@@ -1,6 +1,7 @@
 """The methods of a manuscript, written from what a run did."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from staging.core.errors import counted, joined
 from staging.core.storage import read_json
@@ -18,6 +19,10 @@ _SCALES = {
     "intensity": "Expression intensities were transformed by a generalised base-2 logarithm",
     "counts": "Expression counts were transformed by a generalised base-2 logarithm",
 }
+_HARMONISED = (
+    "{} given the means and SDs expected of training samples with the same mix of classes, which was estimated "
+    "without labels where the classes separated well enough."
+)
 
 
 def methods_paragraph(run: Run) -> str:
@@ -62,7 +67,7 @@ def _splits(run: Run) -> _Sentences:
             f"matched by {external['matched_by']}."
         )
         if external["harmonised"]:
-            yield "Its features were given the training means and SDs, without its labels."
+            yield _HARMONISED.format("Its features were")
         return
     split, repeats = run.settings.split, run.settings.resplits
     held = f"{split.test_size:.0%} of people" if split.test_size < 1 else counted(split.test_size, "person", "people")
@@ -73,13 +78,15 @@ def _splits(run: Run) -> _Sentences:
         "kfold": f"{f'{repeats} repeats of ' * (repeats > 1)}stratified {split.folds}-fold cross-validation by person",
         "leave_two_out": "leaving out two people at a time",
         "leave_batch_out": "leaving out one batch at a time",
-        "leave_site_out": "leaving out one site at a time",
+        "leave_site_out": f"leaving out one {'cohort' if run.settings.data.has_cohorts else 'site'} at a time",
     }
     yield f"Performance was estimated by {schemes[split.scheme]}."
+    if "cohorts" in run.record and run.table("cohorts")["harmonised"].any():
+        yield _HARMONISED.format("Held-out features on another scale were")
 
 
 def _preparation(run: Run) -> _Sentences:
-    if scale := (run.record["genes"] or {}).get("scale"):
+    if (scale := (run.record["genes"] or {}).get("scale")) and not run.settings.data.has_cohorts:
         yield f"{_SCALES[scale['kind']]}{', with zeros taken as missing' * scale['zeros_missing']}."
         yield "Each sample was normalised by its median ratio to a reference profile." * scale["normalised"]
     else:
@@ -87,7 +94,11 @@ def _preparation(run: Run) -> _Sentences:
     preprocess = run.settings.preprocess
     removed = joined(map(variable_name, dict.fromkeys([*run.record["corrected"], *preprocess.remove])))
     scaling = "standardised" if preprocess.scaling == "standard" else "scaled to the range 0 to 1"
+    tamed = (
+        preprocess.tame and run.record["features"]["markers"] and "smallest_panel" in run.record
+    )  # an old run was not
     steps = [
+        *["skewed markers were logged", "values over three robust SDs from the median were limited"] * bool(tamed),
         "missing values were imputed by the mean or mode",
         *[f"the effects of {removed} were regressed out without the label"] * bool(removed),
         f"features were {scaling}",
@@ -115,6 +126,9 @@ def _scoring(run: Run) -> _Sentences:
     scores = "are means over all held-out sets"
     if "external" in run.record:
         scores = "are those of this cohort"
+    elif "cohorts" in run.record:
+        scores = "are means of those within the held-out cohorts"
+        interval = "a bootstrap of people or a t distribution over cohorts, whichever was wider"
     elif "fold" in run.predictions:
         repeats = run.predictions["resplit"].nunique()
         mean = f", as a mean over {repeats} repeats" * (repeats > 1)
@@ -125,6 +139,8 @@ def _scoring(run: Run) -> _Sentences:
     yield f"Scores {scores}, with 95% intervals from {interval}."
     yield f"The model was compared on the same people with {joined(map(arm_title, arms(run, 'baseline')))}."
     yield "Calibration was assessed by its slope and intercept, and clinical usefulness by decision curves."
+    if (run.path / "cutoffs.csv").exists() and "external" not in run.record:
+        yield "Cutoffs were learnt from cross-validated probabilities within each training set."
     if test := run.metrics.get("permutation"):
         count = counted(len(test["null"]), "permutation")
         yield f"The whole pipeline was repeated on {count} of the labels, by person and within batch."
@@ -162,6 +178,25 @@ def _explanation(run: Run) -> _Sentences:
 def _genes(run: Run) -> _Sentences:
     if not (genes := run.record.get("genes")):
         return
+    if genes.get("meta_analysis"):
+        adjusted = joined(variable_name(name) for name in genes["adjusted_for"] if name != run.settings.split.unit)
+        yield (
+            "Separately from the classifier, every probe was tested within each cohort using moderated t statistics, "
+            f"allowing for hidden factors{f' and {adjusted}' * bool(adjusted)}."
+        )
+        yield "Standardised effects were pooled by the random-effects method of DerSimonian and Laird."
+        yield (
+            "A probe was listed if its Benjamini-Hochberg q was at most 0.05, and its direction held at a one-sided p "
+            "of 0.05 without any one cohort."
+        )
+    else:
+        yield from _within_one_cohort(run, genes)
+    if run.settings.explain.pathways:
+        ranks = ", and by Mann-Whitney tests of the ranks of all genes" * run.record["ordered"]
+        yield f"Pathways were tested by hypergeometric tests of each list among the measured genes{ranks}."
+
+
+def _within_one_cohort(run: Run, genes: dict[str, Any]) -> _Sentences:
     test, rule = "differences between classes", ""
     if "hidden_factors" in genes:
         if run.record["ordered"] and len(run.classes) > 2:
@@ -180,9 +215,6 @@ def _genes(run: Run) -> _Sentences:
     if count := genes.get("hidden_factors"):
         yield f"They allowed for {counted(count, 'hidden factor')} by a robust regression of effects on loadings."
     yield f"A probe was listed if its Benjamini-Hochberg q was at most 0.05{rule}."
-    if run.settings.explain.pathways:
-        ranks = ", and by Mann-Whitney tests of the ranks of all genes" * run.record["ordered"]
-        yield f"Pathways were tested by hypergeometric tests of each list among the measured genes{ranks}."
 
 
 def _software(run: Run) -> _Sentences:

@@ -9,6 +9,7 @@ from staging.run.folder import Run
 _METHODS = {
     "mlp": "MLP ensemble",
     "logistic": "logistic regression",
+    "linear": "linear panel",
     "cart": "classification tree",
     "xgboost": "XGBoost",
     "svm": "support vector machine",

@@ -45,6 +45,10 @@ def _for_each_class(run: Run) -> str:
     return f"each of the first {_MOST_CLASSES_DRAWN} classes" if many else f"{subject} against the rest"
 
 
+def _strata(run: Run) -> str:
+    return "cohorts" if "cohorts" in run.record else "repeats"
+
+
 def _labelled(run: Run) -> pd.DataFrame:
     return run.predictions.dropna(subset="label")
 
@@ -82,14 +86,16 @@ def _by_class(run: Run) -> pd.DataFrame:
     "Discrimination",
     lambda run: (
         f"ROC and precision-recall curves of held-out people, for {_for_each_class(run)}. Lines are means "
-        "over repeats, bands hold the central 90% of repeats, and dotted lines are chance."
+        f"over {_strata(run)}, bands hold the central 90% of {_strata(run)}, and dotted lines are chance."
     ),
 )
 def _roc_pr(run: Run) -> Panels:
     drawn, (roc, precision) = panels(2, 3.3)
-    resplits = _labelled(run).groupby("resplit").indices.values()
+    resplits = _labelled(run).groupby("cohort" if "cohorts" in run.record else "resplit").indices.values()
     for name, colour, member, probability, weights in _drawn_classes(run):
         mixed = [rows for rows in resplits if 0 < member[rows].mean() < 1]
+        if not mixed:
+            continue
         found = np.array([curves.roc_and_precision(member[rows], probability[rows], weights[rows]) for rows in mixed])
         for axis, values, metric in ((roc, found[:, 0], "auc"), (precision, found[:, 1], "pr_auc")):
             label = f"{shortened(name, 30)} ({run.of_class(metric, name)['mean']:.2f})"

@@ -36,6 +36,7 @@ _WORKS = {
     "microarray experiments. Stat Appl Genet Mol Biol 2004;3:Article 3.",
     "hidden factor": "Wang J, Zhao Q, Hastie T, Owen AB. Confounder adjustment in multiple hypothesis testing. Ann "
     "Stat 2017;45:1863-1894.",
+    "DerSimonian": "DerSimonian R, Laird N. Meta-analysis in clinical trials. Control Clin Trials 1986;7:177-188.",
     "Ansart": "Ansart M, Epelbaum S, Bassignana G, et al. Predicting the progression of mild cognitive impairment "
     "using machine learning: a systematic, quantitative and critical review. Med Image Anal 2021;67:101848.",
     "TRIPOD": "Collins GS, Moons KGM, Dhiman P, et al. TRIPOD+AI statement: updated guidance for reporting clinical "

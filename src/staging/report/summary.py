@@ -11,7 +11,9 @@ from staging.core.errors import counted, joined
 from staging.evaluation.curves import predictive_values
 from staging.evaluation.intervals import interval_text
 from staging.evaluation.metrics import pair_key
+from staging.report import cohorts
 from staging.report.grid import comparison_in_words
+from staging.report.lab import smallest_panel
 from staging.report.names import capitalised, list_name, variable_name
 from staging.run.folder import Run
 
@@ -20,6 +22,7 @@ _ARM_TITLES = {
     "demographic": "demographics",
     "technical": "technical variables",
     "ridge": "ridge on all features",
+    "best_marker": "the best single marker",
     "genes": "genes alone",
     "clinical": "clinical markers alone",
     "without_defining_scores": "without the scores that define the diagnosis",
@@ -52,18 +55,23 @@ def title(run: Run) -> str:
 
 def verdict(run: Run) -> list[str]:
     """How well each class is recognised, and whether that beats the baselines, in plain words."""
-    return [headline(run), *_other_explanations(run), *_recognition(run), *_standing(run), *comparison_in_words(run)]
+    doubts = [*_other_explanations(run), *cohorts.failed_calibration(run)]
+    findings = [*_recognition(run), *cohorts.in_words(run), *_standing(run), smallest_panel(run)]
+    return list(filter(None, [headline(run), *doubts, *findings, *comparison_in_words(run)]))
 
 
 def headline(run: Run) -> str:
     """The one score."""
-    return f"Macro AUC is {interval_text(run.metrics['auc']['macro'])}."
+    subject = "The mean macro AUC within cohorts" if "cohorts" in run.record else "Macro AUC"
+    return f"{subject} is {interval_text(run.metrics['auc']['macro'])}."
 
 
 def first_screen(run: Run) -> dict[str, Any]:
     """The verdict as the page opens with it: the `headline`, some paragraphs of `findings`, and any `doubts`."""
-    findings = [[*_recognition(run), *_standing(run)], comparison_in_words(run), [gene_counts(run)]]
-    doubts = [*_other_explanations(run), *(prose(finding["message"]) for finding in run.record["checks"])]
+    scores = [*_recognition(run), *cohorts.in_words(run), *_standing(run), *filter(None, [smallest_panel(run)])]
+    findings = [scores, comparison_in_words(run), [gene_counts(run)]]
+    checks = (prose(finding["message"]) for finding in run.record["checks"])
+    doubts = [*_other_explanations(run), *cohorts.failed_calibration(run), *checks]
     if len(doubts) > _MOST_DOUBTS + 1:
         doubts[_MOST_DOUBTS:] = [f"The checks of the data made {len(doubts) - _MOST_DOUBTS} more findings."]
     if unmet := [entry["rule"] for entry in run.record["audit"] if not entry["met"]]:
@@ -108,6 +116,7 @@ def _recognition(run: Run) -> Iterator[str]:
             quality = "no better than chance would allow"
         else:
             question = subject.replace("The classes", "the classes", len(classes) == 2)
+            question += " in a new cohort" * ("cohorts" in run.record)
             yield f"It is too uncertain to tell whether {question} (AUC {found['low']:.2f} to {found['high']:.2f})."
             continue
         yield f"{subject} {quality} (AUC {found['mean']:.2f})."
@@ -123,6 +132,8 @@ def _standing(run: Run) -> Iterator[str]:
         outcome = "beats" if low > 0 else "is worse than" if high < 0 else "is not clearly different from"
         outcomes[outcome].append(arm_title(arm))
     yield from (f"The model {outcome} {joined(names)}." for outcome, names in outcomes.items() if names)
+    if added := run.metrics.get("with_demographics"):
+        yield f"Added to demographics, the features change macro AUC by {interval_text(added['gain'], '+')}."
     if test := run.metrics.get("permutation"):
         yield f"Against {counted(len(test['null']), 'label permutation')}, p = {test['p']:.3g}."
 
@@ -192,6 +203,7 @@ def survivors(run: Run) -> pd.DataFrame:
     steps = (
         done[done["split"] != "final"]
         .filter(regex=r"^after (?!.*oversampling$)")
+        .dropna(axis=1, how="all")
         .rename(columns=lambda name: name[len("after ") :])
     )
     if steps.shape[1] < 2:

@@ -17,7 +17,6 @@ from staging.data.tasks import Task
 
 # Classes are chosen once the cohorts are joined, since one cohort may lack some.
 _OF_THE_WHOLE = ("name", "target", "cohort", "cohorts", "classes", "exclude_classes")
-_KINDS = {"source": "geo", "dir": "adni"}
 
 
 def inspect_cohorts(
@@ -47,7 +46,7 @@ def inspect_cohorts(
 def _own_options(data: Data, name: str, config_dir: str | None) -> Data:
     """The study's data options, under any of the cohort's own."""
     own = data.cohorts.get(name, {})
-    kind = own.get("_name_") or next((kind for key, kind in _KINDS.items() if key in own), "table")
+    kind = own.get("_name_") or next((kind for key, kind in config.IMPLIED_SOURCES.items() if key in own), "table")
     choice = config.choice("data", kind, config_dir).as_mapping()
     fields = {*resolve(own.get(TARGET, choice[TARGET])).model_fields, *Data.model_fields} - set(_OF_THE_WHOLE)
     # The column that names the cohorts is no batch or site within one.

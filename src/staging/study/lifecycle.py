@@ -31,7 +31,7 @@ def finish(
     with progress.step("Scores"):
         people, scores = (
             write_people(run.path, inspection, results[0]),
-            write_scores(run.path, inspection, results, task),
+            write_scores(run.path, inspection, results, task, run.settings.explain.prevalence),
         )
         run = run.update(**merged(people, scores, entries), versions=versions())
     with progress.step("Report"):

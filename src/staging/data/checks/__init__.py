@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from staging.core.errors import InputError, option
+from staging.core.errors import InputError, option, some
 from staging.data.checks import confounders, leaks, people, quality
 from staging.data.checks.findings import Finding, Inspection
 from staging.data.checks.missing_codes import refuse_missing_codes
@@ -16,6 +16,9 @@ from staging.data.preprocess.scale import Scale, refuse_unsure_scale
 from staging.data.tasks import Task, labelled_cohort
 
 __all__ = ["Finding", "Inspection", "inspect"]
+
+_FEW_GENES = 50
+_MAY_BE_MARKERS = "The few features ({}) were taken to be genes. If they are clinical markers, add modality=clinical."
 
 
 def inspect(records: Records, request: Request, task: Task) -> Inspection:
@@ -39,6 +42,8 @@ def inspect(records: Records, request: Request, task: Task) -> Inspection:
     cohort, found, findings = people.with_repeats_merged(cohort, sketched, unassigned, marking, data)
     cohort, kept_together = confounders.with_tiny_batches_whole(cohort)
     findings += [*confounders.confounding(cohort), *kept_together, *quality.findings(cohort, scale, sketched)]
+    if not request.modality.clinical and not records.roles_known and cohort.features.gene_count < _FEW_GENES:
+        findings.append(Finding("modality", _MAY_BE_MARKERS.format(some(cohort.features.genes, 4))))
     about_scale = scale.statement * bool(cohort.features.gene_count)
     notes[:] = dict.fromkeys(notes)
     return Inspection(cohort, findings, sketched, found, about_scale)

@@ -67,6 +67,11 @@ def class_order(labels: pd.Series, wanted: Sequence[str]) -> tuple[list[str], bo
 
 def check_classes(samples: pd.DataFrame, classes: Sequence[str], data: Data | None = None) -> None:
     """Refuse classes that cannot be split. With `data`, the error says how to leave the small ones out."""
+    if _is_continuous(samples["label"], classes):
+        raise InputError(
+            f"The label is continuous: it has {len(classes):,} different numbers ({some(classes, 4)}), and staging "
+            "predicts classes. Cut it into classes in a new column, or name the column of classes with data.label."
+        )
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"The label has {len(classes):,} values ({some(classes, 4)}), over the limit of {MAX_CLASSES} "
@@ -86,6 +91,12 @@ def check_classes(samples: pd.DataFrame, classes: Sequence[str], data: Data | No
             fix = f"Study the others with {option(*word)}"
         counts = some(f"'{name}' has {count}" for name, count in small.items())
         raise InputError(f"A class needs {MIN_PEOPLE} people to be split, and is too small: {counts}. {fix}.")
+
+
+def _is_continuous(labels: pd.Series, classes: Sequence[str]) -> bool:
+    """Many numbers, most of them too rare to be classes."""
+    numbers = len(classes) > 10 and pd.to_numeric(pd.Index(classes), errors="coerce").notna().all()
+    return bool(numbers and (len(classes) > MAX_CLASSES or labels.value_counts().median() < MIN_PEOPLE))
 
 
 def _na_is_a_class(column: pd.Series, data: Data) -> bool:

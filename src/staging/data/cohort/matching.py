@@ -49,7 +49,8 @@ def renamed(wanted: pd.DataFrame, other: Features, match: Match) -> Features:
 
 
 def _gene_keys(table: pd.DataFrame, by: str) -> pd.Series:
-    keys = table[by].astype(object).str.upper()
+    unannotated = by == "symbol" and not table[by].astype(bool).any()  # then the names may be symbols
+    keys = (table.index.to_series() if unannotated else table[by]).astype(object).str.upper()
     return keys.mask((keys == "") | keys.str.contains(JOINER, regex=False))
 
 

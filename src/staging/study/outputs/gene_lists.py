@@ -17,6 +17,7 @@ from staging.genes.association import Association
 from staging.genes.hidden_factors import LEAST_PROBES
 from staging.study.outputs import Entries
 from staging.study.outputs.gene_views import write_gene_views
+from staging.study.outputs.meta import replicating_markers, with_meta_analysis, write_meta
 
 _LIST_FILES = dict(zip(genes.CATEGORIES, ("ad_risk", "ad_moderate_risk", "ad_suppressor"), strict=True))
 _PROBES_WITH_CORRELATES = 1000
@@ -41,13 +42,16 @@ def write_gene_lists(
     named, pathways = explain.cell_markers, read_gene_sets(explain.pathways) if explain.pathways else None
     cells = association.cell_scores(read_gene_sets(named) if named else cohort.origin.marker_genes or MARKER_GENES)
     statistics = association.statistics(cells)
+    if (meta := write_meta(folder, cohort, scale)) is not None:
+        statistics = with_meta_analysis(statistics, meta)
     probes = features.table.iloc[: features.gene_count].join(statistics).rename_axis("feature")
     write_csv(folder / "all_probes.csv", probes.drop(columns=_INTERNAL, errors="ignore").reset_index(), digits=5)
 
     probes = probes.join(evidence[[*_MODEL_COLUMNS, "shap_direction"]]).fillna(dict.fromkeys(_MODEL_COLUMNS, 0))
     probes = probes.assign(in_final_panel=probes.index.isin(panel), model=genes.model_verdicts(probes))
     probes = genes.categorise(probes)
-    write_gene_views(folder, association, probes)
+    markers = None if cohort.ordered else _class_markers(association, probes, meta)
+    write_gene_views(folder, association, probes, markers)
     ranked = genes.ranked_probes(probes)
     ranked = ranked.assign(stand_ins=association.correlated_probes(ranked.index[:_PROBES_WITH_CORRELATES]))
     table = ranked.reindex(columns=[*_RANKED_COLUMNS, *(f"mean_{name}" for name in cohort.classes)]).reset_index()
@@ -64,13 +68,13 @@ def write_gene_lists(
     }
     for name, symbols in (lists | apart).items():
         write_lines(folder / f"{name}.txt", ([symbol] for symbol in symbols))
-    if cohort.ordered:
+    if markers is None:
         ranking = genes.gsea_ranking(probes)
         write_lines(folder / "all_genes.rnk", ([name, f"{value:.5g}"] for name, value in ranking.items()))
         if pathways is not None:
             write_csv(folder / "rank_enrichment.csv", genes.rank_enrichment(ranking, pathways), digits=5)
     else:
-        lists = _write_class_markers(folder, association, probes)
+        lists = _write_class_markers(folder, markers, cohort.classes)
     notes = _write_for_enrichment(folder, lists, probes, cohort.origin, pathways)
     if cells is not None:
         _write_cell_types(folder, association, cells)
@@ -81,6 +85,7 @@ def write_gene_lists(
         **{name: len(symbols) for name, symbols in apart.items()},
         "hidden_factors": None if factors is None else factors.shape[1],
         "shift": _write_shift(folder, association, ranked, cells),
+        "meta_analysis": meta is not None,
         "untested": int(statistics["q"].isna().sum()),
         "lists": {name: len(symbols) for name, symbols in lists.items()},
         "conflicting": int((by_gene["category"] == "conflicting").sum()),
@@ -141,14 +146,20 @@ def _write_shift(folder: Path, association: Association, ranked: pd.DataFrame, c
     )
 
 
-def _write_class_markers(folder: Path, association: Association, probes: pd.DataFrame) -> dict[str, list[str]]:
-    markers = association.class_markers().join(probes[["symbol", "control"]], on="feature")
-    markers = markers[(markers["q"] <= genes.MOST_Q) & ~markers["control"]].sort_values(["class", "p"], kind="stable")
-    write_csv(folder / "class_markers.csv", markers.drop(columns="control"), digits=5)
+def _class_markers(association: Association, probes: pd.DataFrame, meta: pd.DataFrame | None) -> pd.DataFrame:
+    markers = association.class_markers()
+    markers = (markers if meta is None else replicating_markers(markers, meta)).join(
+        probes[["symbol", "control"]], on="feature"
+    )
+    markers = markers[(markers["q"] <= genes.MOST_Q) & ~markers["control"]]
+    return markers.sort_values(["class", "p"], kind="stable").drop(columns="control")
+
+
+def _write_class_markers(folder: Path, markers: pd.DataFrame, classes: Sequence[str]) -> dict[str, list[str]]:
+    write_csv(folder / "class_markers.csv", markers, digits=5)
     raised = markers[markers["effect"] > 0].set_index("feature")
     return {
-        f"higher_in_{name}": genes.gene_names(raised[raised["class"] == name]).unique().tolist()
-        for name in association.cohort.classes
+        f"higher_in_{name}": genes.gene_names(raised[raised["class"] == name]).unique().tolist() for name in classes
     }
 
 

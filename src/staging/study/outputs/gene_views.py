@@ -8,15 +8,17 @@ import pandas as pd
 from staging.core.storage import replacing, write_csv
 from staging.genes import overview
 from staging.genes.association import Association
-from staging.genes.lists import CATEGORIES, MOST_Q
+from staging.genes.lists import CATEGORIES
 
 _PROBES_WITH_VALUES = 100
 
 
-def write_gene_views(folder: Path, association: Association, probes: pd.DataFrame) -> None:
+def write_gene_views(
+    folder: Path, association: Association, probes: pd.DataFrame, markers: pd.DataFrame | None
+) -> None:
     """Write every probe's distribution, each person's values of the strongest probes, and the components."""
     cohort, spreads = association.cohort, overview.distributions(association)
-    found = probes[["category", "log2_fold_change"]] if cohort.ordered else _by_class(association, probes)
+    found = probes[["category", "log2_fold_change"]] if markers is None else _by_class(association, probes, markers)
     listed = found["category"].isin(CATEGORIES) if cohort.ordered else found["category"] != probes["category"]
     means = probes[[f"mean_{name}" for name in cohort.classes]]
     table = pd.concat([probes[["symbol", "control", "p", "q"]], found.assign(listed=listed), means, spreads], axis=1)
@@ -38,15 +40,14 @@ def write_gene_views(folder: Path, association: Association, probes: pd.DataFram
         write_csv(folder / "pca.csv", scores, digits=5)
 
 
-def _by_class(association: Association, probes: pd.DataFrame) -> pd.DataFrame:
+def _by_class(association: Association, probes: pd.DataFrame, markers: pd.DataFrame) -> pd.DataFrame:
     """Without an order of classes: the change in the class that stands out most, and of two in the second."""
     classes, tests = np.array(association.cohort.classes, dtype=object), association.tests.values()
     t, change = (np.column_stack([found[name] for found in tests]) for name in ("t", "log2_fold_change"))
     t, two, rows = np.nan_to_num(t), len(classes) == 2, np.arange(len(probes))
     named = (t if two else np.abs(t)).argmax(axis=1)
     words = np.where(t[rows, named] > 0, "higher in ", "lower in ").astype(object) + classes[named]
-    markers = association.class_markers().query(f"q <= {MOST_Q}")["feature"]
-    category = probes["category"].mask(probes.index.isin(markers) & ~probes["control"], words)
+    category = probes["category"].mask(probes.index.isin(markers["feature"]), words)
     return pd.DataFrame({"category": category, "log2_fold_change": change[rows, 1 if two else named]})
 
 

@@ -1,6 +1,6 @@
 """Writing every arm's predictions and metrics, and the audit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,6 @@ from staging.evaluation.curves import calibration_line
 from staging.evaluation.intervals import nest
 from staging.evaluation.metrics import MACRO_AUC, class_key, mean_of_known
 from staging.run.evaluated import Evaluated, constant_of
-from staging.run.folder import Run
 from staging.study.outputs import Entries
 from staging.study.outputs.cutoff_table import write_cutoffs
 from staging.study.outputs.panel_sizes import write_panel_sizes
@@ -25,7 +24,9 @@ from staging.study.outputs.survival import write_survival
 _GAINS = (MACRO_AUC, ("pr_auc", "macro"), ("balanced_accuracy",), ("accuracy",), ("f1_macro",), ("brier",))
 
 
-def write_scores(folder: Path, inspection: Inspection, results: Sequence[Evaluated], task: Task) -> Entries:
+def write_scores(
+    folder: Path, inspection: Inspection, results: Sequence[Evaluated], task: Task, prevalences: Mapping[str, float]
+) -> Entries:
     """Write the scores. The main arm comes first."""
     main, cohort = results[0], inspection.cohort
     simulated = cohort.origin.simulated
@@ -33,7 +34,7 @@ def write_scores(folder: Path, inspection: Inspection, results: Sequence[Evaluat
     write_csv(folder / "panels.csv", main.panels)
     write_csv(folder / "resplits.csv", what_was_done(main))
     write_csv(folder / "subgroups.csv", subgroup_scores(main.held_out, cohort, main.weights, main.seed))
-    write_cutoffs(folder, main, Run(folder).settings.explain.prevalence)
+    write_cutoffs(folder, main, prevalences)
     if cohort.horizon:
         write_csv(folder / "predictions_censored.csv", main.predictions(censored=True))
         write_survival(folder, main)

@@ -7,6 +7,8 @@ from staging.core.arrays import Array, one_hot, softmax
 
 # Bounds on the SD of calibrated log-odds. The lower keeps the order of scores that carry no signal.
 _SPREADS = (0.02, 20.0)
+# This keeps perfectly separated classes finite, as in Platt scaling. His whole row makes a good model timid.
+_ROWS_OF_DOUBT = 0.25
 
 
 def fit_temperature(scores: Array, y: Array, weights: Array) -> float:
@@ -42,8 +44,7 @@ def _best_fit(scores: Array, y: Array, weights: Array) -> tuple[float, float]:
     members = one_hot(y, scores.shape[1])
     weights = weights / weights.sum()
     prevalence = np.maximum(weights @ members, 1e-6)
-    # One row's worth of doubt, as in Platt scaling, keeps perfectly separated classes finite.
-    targets = (len(y) * members + prevalence) / (len(y) + 1)
+    targets = (len(y) * members + _ROWS_OF_DOUBT * prevalence) / (len(y) + _ROWS_OF_DOUBT)
     centred = np.asfortranarray(scores - scores.mean(axis=0))  # sums over the few classes then run down columns
     spread = max(float((centred - centred.mean(axis=1, keepdims=True)).std()), 1e-12)
 

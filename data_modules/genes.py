@@ -5,7 +5,7 @@ import numpy as np
 from staging.core.arrays import Array, top
 from staging.data.preprocess.transform import Preprocessor
 from staging.run.datamodule import SplitDataModule
-from staging.selection.ranking import f_statistics
+from staging.selection.ranking import f_statistics_of_blocks
 
 
 class GeneDataModule(SplitDataModule):
@@ -16,5 +16,5 @@ class GeneDataModule(SplitDataModule):
         count, kept = int(self.feature_table["gene"].sum()), self.selector.screened
         if kept is None or count <= kept:
             return super().candidates(preprocessor, fold)
-        f = np.hstack([f_statistics(x, self.y, fold) for _, x in preprocessor.chunks(count)])
+        f = f_statistics_of_blocks((found.values for found in preprocessor.corrected_genes()), self.y, fold)
         return np.union1d([top(scores, kept) for scores in f], np.arange(count, len(self.feature_table)))

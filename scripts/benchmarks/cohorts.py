@@ -11,7 +11,7 @@ import staging
 from benchmarks.harness import Bench, arms_of, held_out, show
 from staging.core.arrays import Array
 from staging.genes.association import Association
-from staging.genes.meta import meta_analysis, testable_cohorts
+from staging.genes.meta import meta_analysis, own_effects, testable_cohorts
 from staging.run.arms import Arm
 from staging.run.workers import Job, Workers
 
@@ -83,10 +83,15 @@ def _one_study(_: None, seed: int, case: tuple[int, float, float]) -> dict[str, 
 
 
 def _genes(arm: Arm, count: int) -> dict[str, float]:
-    parts = testable_cohorts(arm.cohort.in_log_units(), "site")
-    listed = meta_analysis(parts, ["CN", "AD"], "normalised").query("q <= 0.05 and survives_leaving_one_out").index
+    cohort = arm.cohort.in_log_units()
+    parts = testable_cohorts(cohort, "site")
+    meta = meta_analysis(
+        {name: own_effects(cohort, rows, "normalised") for name, rows in parts.items()}, cohort.features.genes
+    )
+    listed = meta.query("q <= 0.05 and survives_leaving_one_out").index
     true = [f"g{at}" for at in range(count)]
-    alone = [(Association(part, "normalised").statistics().loc[true, "q"] <= 0.05).sum() for part in parts.values()]
+    tests = (Association(cohort.at(rows), "normalised").statistics() for rows in parts.values())
+    alone = [(found.loc[true, "q"] <= 0.05).sum() for found in tests]
     false = float((~listed.isin(true)).sum())
     return {
         "true genes": listed.isin(true).sum(),

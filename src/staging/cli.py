@@ -149,8 +149,6 @@ def _train(given: argparse.Namespace) -> None:
         whole = yaml.safe_dump_all(map(described, checked), sort_keys=False)
         print(whole if given.full_config else "\n---\n".join(map(short_config, checked)))
         return
-    from staging.report.sweep import OPTIMISTIC, write_sweep
-    from staging.report.terminal import print_summary, print_table
     from staging.run.folder import with_folder
 
     folders = [settings.out for settings in checked]
@@ -160,8 +158,12 @@ def _train(given: argparse.Namespace) -> None:
     finished = []
     for options, folder in zip(runs, folders, strict=True):
         finished.append(staging.train(**options | {"out": folder}))
+        from staging.report.terminal import print_summary, print_table
+
         print_summary(finished[-1])
     if given.multirun:
+        from staging.report.sweep import OPTIMISTIC, write_sweep
+
         table, path = write_sweep(finished, runs)
         print_table(table, "Sweep")
         print(f"{OPTIMISTIC}\nTable: {path}")

@@ -31,7 +31,7 @@ def column_chunks(rows: int, columns: int, least: int = 256) -> Iterator[slice]:
 
 def take(values: Array, rows: Array, columns: slice | Array) -> Array:
     """Copy a block out of a column-major matrix, keeping that layout."""
-    return values.T[columns].take(rows, axis=1).T
+    return values.T[columns].take(rows, axis=1, mode="wrap").T  # which skips the check of bounds
 
 
 def one_hot(codes: Array, count: int) -> Array:
@@ -47,6 +47,9 @@ def softmax(logits: Array) -> Array:
 
 def top(scores: Array, count: int) -> Array:
     """Positions of the highest scores, best first; ties keep their order."""
+    if 0 < 4 * count < len(scores) and not np.isnan(least := -np.partition(-scores, count - 1)[count - 1]):
+        high = np.flatnonzero(scores >= least)
+        return high[np.argsort(-scores[high], kind="stable")[:count]]
     return np.argsort(-scores, kind="stable")[:count]
 
 

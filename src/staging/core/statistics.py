@@ -11,9 +11,15 @@ CONFOUNDED_P = 0.01
 
 def q_values(p: Array) -> Array:
     """Benjamini-Hochberg adjusted p values; an undefined test counts as p = 1."""
-    from scipy.stats import false_discovery_control  # slow to import, and prediction has no use for it
+    p = np.nan_to_num(np.asarray(p, dtype=float), nan=1)
+    falling, q = np.argsort(-p), np.empty(len(p))
+    q[falling] = np.minimum.accumulate(p[falling] * len(p) / np.arange(len(p), 0, -1))
+    return q
 
-    return false_discovery_control(np.nan_to_num(np.asarray(p, dtype=float), nan=1)) if len(p) else np.empty(0)
+
+def ranks(values: Array) -> Array:
+    """Ranks down the first axis, with ties averaged. `scipy.stats` would add most of a second to a command."""
+    return pd.DataFrame(values).rank().to_numpy().reshape(values.shape)
 
 
 def differs_by_class(column: pd.Series, y: Array) -> tuple[str, float]:

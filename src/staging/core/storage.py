@@ -116,11 +116,31 @@ def csv_text(table: pd.DataFrame, digits: int | None = None) -> str:
     """A table as CSV that is safe to open in a spreadsheet, with numbers cut to some significant `digits`."""
     text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
     safe = table.assign(**{name: table[name].astype(object).map(as_text) for name in text}).rename(columns=as_text)
-    form = f"%.{digits}g"
-    # Several times faster than pandas' float_format, which shows on a table of all probes.
-    for name, column in safe.select_dtypes("floating").items() if digits else ():
-        safe[name] = pd.Series([form % value for value in column.tolist()], safe.index, object).mask(column.isna())
-    return str(safe.to_csv(index=False, lineterminator="\n"))
+    return _rounded_csv(safe, digits) if digits and safe.size else str(safe.to_csv(index=False, lineterminator="\n"))
+
+
+def _rounded_csv(table: pd.DataFrame, digits: int) -> str:
+    """Arrow spells numbers ten times faster than pandas, which shows on a table of all probes."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    def spelt(column: pd.Series) -> pa.Array:
+        if column.dtype.kind != "f":
+            text = pa.array(column.astype(str).to_numpy(object), pa.string(), mask=column.isna().to_numpy())
+            quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+            return pc.if_else(pc.match_substring_regex(text, '[",\r\n]'), quoted, text)
+        values = column.to_numpy(float)
+        with np.errstate(all="ignore"):
+            places = np.nan_to_num(digits - 1 - np.floor(np.log10(np.abs(values))), posinf=0, neginf=0)
+            # Powers of ten are exact only in this range, so the few numbers beyond it are spelt one by one.
+            extreme, scale = (places < 0) | (places > 22), 10.0 ** places.clip(0, 22)
+            text = pa.array(np.rint(values * scale) / scale, from_pandas=True).cast(pa.string())
+        return pc.replace_with_mask(
+            text, extreme, pa.array([f"{one:.{digits}g}" for one in values[extreme]], pa.string())
+        )
+
+    lines = pc.binary_join_element_wise(*(spelt(column) for _, column in table.items()), ",", null_handling="replace")
+    return str(table[:0].to_csv(index=False, lineterminator="\n")) + "\n".join([*lines.to_pylist(), ""])
 
 
 def write_csv(path: Path, table: pd.DataFrame, digits: int | None = None) -> None:

@@ -4,7 +4,6 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import imblearn.over_sampling  # noqa: F401  (loaded once, before workers are forked)
 import lightning
 import numpy as np
 import torch

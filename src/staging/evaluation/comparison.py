@@ -7,7 +7,6 @@ from itertools import combinations, permutations
 
 import numpy as np
 import pandas as pd
-from scipy.stats import mannwhitneyu, rankdata
 
 from staging.core.statistics import q_values
 from staging.evaluation.intervals import Scores
@@ -121,7 +120,7 @@ def rank_tests(importance: pd.Series, groups: Mapping[str, Sequence[str]]) -> pd
     found = {name: importance[importance.index.isin(members)].to_numpy() for name, members in groups.items()}
     rows = []
     for first, second in combinations([name for name in found if len(found[name]) > 1], 2):
-        ranks, count = rankdata(np.r_[found[first], found[second]]), len(found[first])
-        higher = mannwhitneyu(found[first], found[second]).statistic / count / len(found[second])
+        ranks, count = pd.Series(np.r_[found[first], found[second]]).rank().to_numpy(), len(found[first])
+        higher = (ranks[:count].mean() - (count + 1) / 2) / len(found[second])
         rows.append((first, second, ranks[:count].mean(), ranks[count:].mean(), higher))
     return pd.DataFrame(rows, columns=["group", "other", "mean_rank", "other_mean_rank", "share_ranked_higher"])

@@ -5,7 +5,6 @@ from math import ceil
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from staging.core.arrays import Array, column_chunks, correlations, generator
 from staging.data.preprocess.transform import Transform
@@ -72,5 +71,5 @@ def consistency(by_split: pd.DataFrame) -> float:
     count = by_split.shape[1]
     if count < 2 or len(by_split) < 3:
         return np.nan
-    ranks = rankdata(by_split.fillna(0), axis=0)
+    ranks = by_split.fillna(0).rank().to_numpy()
     return float((correlations(ranks, ranks).sum() - count) / (count * (count - 1)))

@@ -1,5 +1,7 @@
 """Tests of differences between classes that hold with hidden factors, unequal spread and skewed values."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 from scipy.special import fdtri, ndtr, ndtri, stdtr, stdtrit
@@ -29,7 +31,6 @@ class ModeratedTests:
         self._scarcity = sizes / np.maximum(sums.counts, 1)
         degrees = model.class_degrees(np.empty((len(model.classes), 0)) if factors is None else factors)[:, None]
         degrees = np.maximum(degrees * (sums.counts - 1) / np.maximum(sizes - 1, 1), 1e-3)
-        self._curves = level_curves(np.nansum(sums.means * sums.counts, axis=0) / sums.counts.sum(axis=0))
         pooled = np.maximum(squares.sum(axis=0) / degrees.sum(axis=0), 1e-12)
         trend = self._curves if counted and len(pooled) >= _PROBES_FOR_A_TREND else None
         self._variance, self._degrees = moderated(pooled, degrees.sum(axis=0).clip(0.5), trend)
@@ -55,6 +56,10 @@ class ModeratedTests:
         unseen = (sums.counts[compared] < 2).any(axis=0)
         estimate, p = np.where(unseen, np.nan, estimate), np.where(unseen, np.nan, 2 * ndtr(-np.abs(z)))
         return pd.DataFrame({"estimate": estimate, "error": error, "degrees": degrees, "t": estimate / error, "p": p})
+
+    @cached_property
+    def _curves(self) -> Array:
+        return level_curves(np.nansum(self._sums.means * self._sums.counts, axis=0) / self._sums.counts.sum(axis=0))
 
     def _widening(self, z: Array) -> float:
         """How much wider than theory the null is, give or take a standard error.

@@ -1,6 +1,6 @@
 """Every contrast between classes for every probe, with and without allowance for hidden factors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -68,19 +68,21 @@ class Differential:
         self._sums = Sums.joined([whole], self._measured)
         self.factors = scores if self._measured.sum() >= LEAST_PROBES else None
 
-    def tests(self, allow: bool = True) -> dict[str, pd.DataFrame]:
-        """For each contrast, every probe's `t`, `p`, and `log2_fold_change` and `effect` with their intervals."""
-        tables = dict.fromkeys(self.contrasts, pd.DataFrame(columns=_COLUMNS, dtype=float))
+    def tests(self, allow: bool = True, only: Collection[str] | None = None) -> dict[str, pd.DataFrame]:
+        """For each contrast, or `only` some: `t`, `p`, and `log2_fold_change` and `effect` with their intervals."""
+        wanted = {name: weights for name, weights in self.contrasts.items() if only is None or name in only}
+        tables = dict.fromkeys(wanted, pd.DataFrame(columns=_COLUMNS, dtype=float))
         if self._measured.any():
             tests = ModeratedTests(self._model, self._sums, self._floor is not None, self.factors if allow else None)
             degrees = self._sums.counts.sum(axis=0) - self._model.basis.shape[1]
             spread = np.sqrt(np.maximum(self._sums.squares.sum(axis=0) / degrees, 1e-12))
-            for number, (name, weights) in enumerate(self.contrasts.items()):
-                tables[name] = _with_sizes(tests.test(number, weights), spread).set_axis(np.flatnonzero(self._measured))
+            for name, weights in wanted.items():
+                tested = tests.test(list(self.contrasts).index(name), weights)
+                tables[name] = _with_sizes(tested, spread).set_axis(np.flatnonzero(self._measured))
         tables = {name: table.reindex(range(len(self.testable))) for name, table in tables.items()}
         if self._patchy.any():
             present = 1.0 - np.isnan(self._read(at := np.flatnonzero(self._patchy)))
-            for name, weights in self.contrasts.items():
+            for name, weights in wanted.items():
                 _add_presence(tables[name], presence_test(present, self._presence_design, weights).set_axis(at))
         return tables
 

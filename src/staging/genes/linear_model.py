@@ -36,10 +36,12 @@ class Sums:
     skew: Array
 
     @classmethod
-    def joined(cls, parts: list["Sums"], kept: Array | slice = slice(None)) -> "Sums":
+    def joined(cls, parts: list["Sums"], kept: Array | None = None) -> "Sums":
         """The `kept` probes of several chunks, in double precision."""
         blocks = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(*(np.concatenate(block, axis=-1, dtype=float)[..., kept] for block in blocks))
+        whole = (np.concatenate(block, axis=-1, dtype=float) for block in blocks)
+        # A mask on the last axis would put the probes first in memory, and slow every sum over classes.
+        return cls(*(values if kept is None else values.compress(kept, axis=-1) for values in whole))
 
 
 class LinearModel:

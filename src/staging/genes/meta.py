@@ -39,28 +39,28 @@ def random_effects(effects: Array, errors: Array) -> pd.DataFrame:
         )
 
 
-def testable_cohorts(cohort: Cohort, column: str) -> dict[str, Cohort]:
-    """Each cohort's people in its classes of enough people, where it has two such classes."""
+def testable_cohorts(cohort: Cohort, column: str) -> dict[str, Array]:
+    """Each cohort's rows in its classes of enough people, where it has two such classes."""
     found, counted = {}, cohort.samples.iloc[cohort.one_row_each].groupby([column, "label"]).size()
     for name, sizes in counted[counted >= MIN_PEOPLE].groupby(level=0):
         if len(classes := [label for label in cohort.classes if (name, label) in sizes.index]) > 1:
-            rows = np.flatnonzero((cohort.samples[column] == name) & cohort.samples["label"].isin(classes))
-            found[str(name)] = replace(cohort.at(rows), classes=classes)
+            found[str(name)] = np.flatnonzero((cohort.samples[column] == name) & cohort.samples["label"].isin(classes))
     return found
 
 
-def own_effects(part: Cohort, classes: list[str], scale: str) -> dict[str, Array]:
+def own_effects(cohort: Cohort, rows: Array, scale: str) -> dict[str, Array]:
     """For the trend, or for each class with no order: effects and their errors, of shape (2, 2, probes).
 
     The first pair has hidden factors allowed for, and the second has not. A trend is scaled to the whole range of
-    `classes`, even if this cohort lacks some.
+    classes, even if these `rows` lack some.
     """
+    classes = list(cohort.classes)
+    part = replace(cohort.at(rows), classes=[classes[code] for code in np.unique(cohort.y[rows])])
     line = part.ordered or len(classes) == 2
-    association = Association(replace(part, ordered=line), scale)
-    both = [association.tests, association.differential.tests(allow=False)]
-    names = (
-        {TREND: TREND if TREND in both[0] else next(iter(both[0]))} if line else {name: name for name in part.classes}
-    )
+    fitted = Association(replace(part, ordered=line), scale).differential
+    steepest = TREND if TREND in fitted.contrasts else next(iter(fitted.contrasts))
+    names = {TREND: steepest} if line else {name: name for name in part.classes}
+    both = [fitted.tests(allow, names.values()) for allow in (True, False)]
     stretch = (len(classes) - 1) / (classes.index(part.classes[-1]) - classes.index(part.classes[0])) if line else 1
     tables = {name: [tests[own] for tests in both] for name, own in names.items()}
     return {
@@ -69,13 +69,12 @@ def own_effects(part: Cohort, classes: list[str], scale: str) -> dict[str, Array
     }
 
 
-def meta_analysis(parts: Mapping[str, Cohort], classes: list[str], scale: str) -> pd.DataFrame:
-    """One row a probe or, for three or more classes with no order, a row for each class against the rest."""
-    own = {name: own_effects(part, classes, scale) for name, part in parts.items()}
-    genes = pd.Index(next(iter(parts.values())).features.genes, dtype=object, name="feature")
+def meta_analysis(own: Mapping[str, dict[str, Array]], probes: list[str]) -> pd.DataFrame:
+    """Pool each cohort's `own_effects`: a row a probe or, for classes with no order, for each against the rest."""
+    genes = pd.Index(probes, dtype=object, name="feature")
     absent, tables = np.full((2, 2, len(genes)), np.nan), []
     for contrast in dict.fromkeys(name for found in own.values() for name in found):
-        table = _pooled(np.stack([found.get(contrast, absent) for found in own.values()], axis=2), list(parts))
+        table = _pooled(np.stack([found.get(contrast, absent) for found in own.values()], axis=2), list(own))
         tables.append((table if contrast == TREND else table.assign(**{"class": contrast})).set_axis(genes))
     table = pd.concat(tables)
     tested = table["p"].notna().to_numpy()

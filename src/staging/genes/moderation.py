@@ -24,8 +24,8 @@ def prior(
     logs, noise = np.log(variances) - _log_bias(degrees), _log_variance(degrees)
     if known is not None:
         logs, noise = logs + _log_bias(known), noise + _log_variance(known)
-    trend = np.ones((len(logs), 1)) if trend is None else trend
-    coefficients, _, rank, _ = np.linalg.lstsq(trend, logs)
+    trend = np.ones((len(logs), 1)) if trend is None else trend.astype(float)
+    coefficients, _, rank, _ = np.linalg.lstsq(trend.T @ trend, trend.T @ logs)
     expected = trend @ coefficients
     excess = ((logs - expected) ** 2).sum() / (len(logs) - rank) - noise
     if excess <= polygamma(1, _MOST_DEGREES / 2):
@@ -44,12 +44,14 @@ def moderated(variances: Array, degrees: Array, trend: Array | None = None) -> t
 
 def level_curves(means: Array, knots: int = 5) -> Array:
     """A basis, of shape (probes, curves), of broken lines in the rank of each probe's mean."""
-    place = (np.argsort(np.argsort(means, kind="stable")) + 0.5) / len(means)
-    return np.column_stack([np.interp(place, np.linspace(0, 1, knots), unit) for unit in np.eye(knots)])
+    place = np.empty(len(means), np.float32)
+    place[np.argsort(means, kind="stable")] = (np.arange(len(means)) + 0.5) / len(means) * (knots - 1)
+    return (1 - np.abs(place - np.arange(knots, dtype=np.float32)[:, None])).clip(0).T
 
 
 def _log_bias(degrees: Array | float) -> Array:
-    return digamma(degrees / 2) - np.log(degrees / 2)
+    half = np.max(degrees) / 2 if np.ptp(degrees) == 0 else degrees / 2  # without gaps all are alike
+    return digamma(half) - np.log(half)
 
 
 def _log_variance(degrees: Array) -> float:

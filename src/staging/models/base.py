@@ -47,7 +47,7 @@ def _no_logger(split: str) -> None:
 
 @dataclass(frozen=True)
 class Runtime:
-    """Where a fit runs (`cpu` or `gpu`), and how to get a Lightning logger for a split by its name."""
+    """Where a fit runs (`cpu` or `cuda`), and how to get a Lightning logger for a split by its name."""
 
     device: str = "cpu"
     logger: Callable[[str], Any] = field(default=_no_logger)
@@ -71,8 +71,8 @@ class Learner(Component):
     ----------
     grid
         What `model.search=true` tries.
-    uses_gpu, always_logs
-        Whether it can train on a GPU, and whether it writes logs even if no `logger` is set.
+    always_logs
+        Whether it writes logs even if no `logger` is set.
     learns_from_censored
         Whether it uses times to an event, and so has allowed for censoring itself.
     needs_calibration
@@ -81,7 +81,6 @@ class Learner(Component):
 
     group: ClassVar[str] = "model"
     grid: ClassVar[dict[str, list[Any]]] = {}
-    uses_gpu: ClassVar[bool] = False
     always_logs: ClassVar[bool] = False
     learns_from_censored: ClassVar[bool] = False
     needs_calibration: ClassVar[bool] = False
@@ -104,6 +103,10 @@ class Learner(Component):
     def splits_together(self, device: str) -> int:
         """How many splits one call of `fit` should get."""
         return 1
+
+    def step_size(self, inputs: int, classes: int) -> int:
+        """The multiplications in one training step, by which a GPU is judged to pay; zero if it cannot use one."""
+        return 0
 
     def refits(self, explain: Explain) -> int:
         """How many times `refit` is called, on the workers, once the final model is known."""

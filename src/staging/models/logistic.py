@@ -44,15 +44,18 @@ def _best_strength(training: Training, params: dict[str, Any]) -> float:
     x, y = training.x, training.y
     x = span_coordinates(x @ x.T) if x.shape[1] > len(x) else x
     grid = np.logspace(-1.5, 3.5, 6) * 30 / max(float((x * x).sum()), 1e-6) ** 0.5 / len(y) ** 0.5
-    losses = np.zeros(len(grid))
-    for fit, validation in fold_indices(group_folds(y, training.groups, 3, rng)):
-        if len(np.unique(y[fit])) < training.classes:
-            continue
-        model = LogisticRegression(**params)
-        for at, strength in enumerate(grid):
-            logits = Linear.of(model.set_params(C=strength).fit(x[fit], y[fit])).output(x[validation])
-            losses[at] -= np.log(softmax(logits)[np.arange(len(validation)), y[validation]] + 1e-12).sum()
-    return float(grid[losses.argmin()])
+    pairs = fold_indices(group_folds(y, training.groups, 3, rng))
+    folds = [(LogisticRegression(**params), x[fit], y[fit], rest) for fit, rest in pairs if len(set(y[fit])) > y.max()]
+    best, least = grid[0], np.inf
+    for strength in grid:
+        loss = 0.0
+        for model, known, classes, validation in folds:
+            logits = Linear.of(model.set_params(C=strength).fit(known, classes)).output(x[validation])
+            loss -= np.log(softmax(logits)[np.arange(len(validation)), y[validation]] + 1e-12).sum()
+        if loss >= least:  # lighter penalties would only overfit more, and they take the longest
+            break
+        best, least = strength, loss
+    return float(best)
 
 
 def span_coordinates(gram: Array) -> Array:

@@ -1,6 +1,7 @@
 """The default model: an ensemble of small networks."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from math import ceil
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
@@ -24,17 +25,18 @@ _DECAY_A_PENALTY = 0.1
 _FREE_HIDDEN_DECAY = 0.01
 # Where it cannot, they stay close to the guide, which learnt from all features and was tested on unseen rows.
 _GUIDED_DECAY = 1.0
+# The fall in early-stopping loss that counts. Beside a guide, selection flatters those rows, so a small one is no sign.
+_LEAST_GAIN, _LEAST_GUIDED_GAIN = 1e-4, 1e-2
 _LEAST_STEPS = 3
 # Below about this many rows in a step, a CPU spends its time on overhead, so more splits share the step.
 _ROWS_A_STEP = 1024
-_MOST_SPLITS_TOGETHER = {"cpu": 10, "gpu": 64}
+_MOST_SPLITS_TOGETHER = {"cpu": 5, "cuda": 64}
 
 
 class Mlp(Learner):
     """Members take the DataModule's early-stopping folds in turn, and all train as one batch."""
 
     grid: ClassVar[dict[str, list[Any]]] = {"hidden": [[16], [32, 32]], "weight_decay": [0.003, 0.03, 0.3]}
-    uses_gpu: ClassVar[bool] = True
 
     members: int = Field(default=8, ge=1, le=256)
     hidden: Counts = Field(default=(16,), min_length=1, max_length=8)
@@ -82,7 +84,10 @@ class Mlp(Learner):
 
     def splits_together(self, device: str) -> int:
         most = _MOST_SPLITS_TOGETHER[device]
-        return most if device == "gpu" else min(most, max(1, _ROWS_A_STEP // (self.members * self.batch_size)))
+        return most if device == "cuda" else min(most, max(1, _ROWS_A_STEP // (self.members * self.batch_size)))
+
+    def step_size(self, inputs: int, classes: int) -> int:
+        return self.members * self.batch_size * sum(a * b for a, b in pairwise((inputs, *self.hidden, classes)))
 
     def _ensemble(self, folds: Sequence["TrainingDataModule"], runtime: Runtime) -> "Ensemble":
         from staging.data.datamodule import TrainingDataModule, rows_of
@@ -98,14 +103,14 @@ class Mlp(Learner):
     def _schedule(self, training: Training, ensemble: "Ensemble") -> dict[str, Any]:
         """The hyperparameters of one split, which depend on that split alone."""
         rows = max(len(member.y) for member in ensemble.members)
-        steps = ceil(rows / self.batch_size)
+        steps, least_gain = ceil(rows / self.batch_size), _LEAST_GAIN
         skip_decay = hidden_decay = (
             _DECAY_A_PENALTY * training.penalty if self.weight_decay == "auto" else self.weight_decay
         )
         if self.weight_decay == "auto" and training.logit_spread is None:
             hidden_decay = min(hidden_decay, _FREE_HIDDEN_DECAY)
         elif self.weight_decay == "auto" and ensemble.guide is not None:
-            skip_decay = hidden_decay = _GUIDED_DECAY
+            skip_decay, hidden_decay, least_gain = _GUIDED_DECAY, _GUIDED_DECAY, _LEAST_GUIDED_GAIN
         return {
             **{
                 name: getattr(self, name)
@@ -113,6 +118,7 @@ class Mlp(Learner):
             },
             "steps": max(steps, _LEAST_STEPS),
             "batch": min(self.batch_size, 16 * ceil(rows / steps / 16)),
+            "least_gain": least_gain,
             "skip_decay": skip_decay,
             "hidden_decay": hidden_decay,
         }

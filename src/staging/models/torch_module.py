@@ -43,7 +43,6 @@ class TorchModule(Learner):
         Options of `lightning.Trainer`.
     """
 
-    uses_gpu: ClassVar[bool] = True
     always_logs: ClassVar[bool] = True
 
     network: Any
@@ -110,6 +109,12 @@ class TorchModule(Learner):
             f"the neural network {self.network.__name__}{f' ({arguments})' if arguments else ''}, stopped early on "
             f"training samples that were set aside{balanced * self.oversample}"
         )
+
+    def step_size(self, inputs: int, classes: int) -> int:
+        with torch.random.fork_rng(devices=[]):
+            network = self.network(inputs, classes, **self.arguments)
+        weights = (one.numel() for one in network.parameters() if not torch.nn.parameter.is_lazy(one))
+        return self.batch_size * max(sum(weights), 1)
 
     def _fit(self, datamodule: TrainingDataModule, runtime: Runtime) -> Fitted:
         datamodule = datamodule.configured(

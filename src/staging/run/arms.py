@@ -22,7 +22,7 @@ from staging.evaluation.comparison import Cell
 from staging.models.base import Learner
 from staging.models.constant import Constant
 from staging.models.logistic import Logistic
-from staging.run.datamodule import AllFeaturesDataModule
+from staging.run.all_features import AllFeaturesDataModule
 from staging.run.demographics import demographic_columns, from_sheet, technical_columns
 from staging.run.evaluated import CONSTANT, Role
 from staging.run.feature_sets import eligible, main_groups, marker_sets, with_groups

@@ -1,6 +1,5 @@
 """The DataModule of one split, which fits the preprocessing and the selection on its training rows alone."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -8,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 import torch
-from scipy.linalg import solve_triangular
 from torch.utils.data import DataLoader
 
 from staging.core import config, storage
@@ -23,15 +21,12 @@ from staging.data.preprocess.harmonise import LEAST_SAMPLES, harmonised
 from staging.data.preprocess.transform import Preprocessor
 from staging.data.splits import Split, everyone, make_splits
 from staging.data.training import Survival, Training
-from staging.models.logistic import span_coordinates
 from staging.run.feature_sets import main_cohort
 from staging.run.plan import Pipeline, Plan
 from staging.run.results import Prepared, SizedPanel
 from staging.run.transfer import agreeing, class_model, with_mix_restored
 from staging.selection.base import Candidates
 
-# Inner products between rows cost their number squared.
-_MOST_ROWS_FOR_SPAN = 1500
 _OPTIONS = (
     *("data", "modality", "task", "split", "preprocess", "selection", "sampler", "groups", "seed", "config_dir"),
 )
@@ -39,12 +34,11 @@ _OPTIONS = (
 
 @dataclass(frozen=True)
 class Assignment:
-    """One split of a cohort, and what to fit on it. `device` is XGBoost's."""
+    """One split of a cohort, and what to fit on it."""
 
     cohort: Cohort
     split: Split
     pipeline: Pipeline
-    device: str = "cpu"
 
 
 class SplitDataModule(TrainingDataModule):
@@ -69,12 +63,7 @@ class SplitDataModule(TrainingDataModule):
         given = table if isinstance(table, Assignment) else self._assigned(table, samples, resplit, options)
         super().__init__(sampler=given.pipeline.sampler, name=given.split.name)
         self.batch_size, self.selector = batch_size, given.pipeline.selector
-        self._everyone, self._split, self._pipeline, self._device = (
-            given.cohort,
-            given.split,
-            given.pipeline,
-            given.device,
-        )
+        self._everyone, self._split, self._pipeline = given.cohort, given.split, given.pipeline
         self._labelled = given.split.train[given.cohort.y[given.split.train] >= 0]
         self.y, self.rows = given.cohort.y[self._labelled], np.arange(len(self._labelled))
         self.classes, self.feature_table = list(given.cohort.classes), given.cohort.features.table
@@ -242,7 +231,6 @@ class SplitDataModule(TrainingDataModule):
             transform.inputs,
             self.unscreened(is_gene),
             score,
-            self._device,
             self._weights,
             basis if across else None,
         )
@@ -275,55 +263,3 @@ def datamodule_class(target: Any) -> type[SplitDataModule]:
     if not (isinstance(found, type) and issubclass(found, SplitDataModule)):
         raise InputError(f"modality.datamodule={name_of(found)} is not a subclass of {name_of(SplitDataModule)}.")
     return found
-
-
-class AllFeaturesDataModule(SplitDataModule):
-    """The baselines' rows: every feature and no selection.
-
-    With few rows and many features it gives `span_coordinates`, which are gathered a few columns at a time.
-    """
-
-    def setup(self, stage: str | None = None) -> None:
-        x, self._held_out = self._inputs()
-        groups = self._everyone.groups[self._labelled]
-        self._training = Training(x, self.y, groups, self._weights, np.full(x.shape[1], -1), self.seed)
-
-    def held_out(self, keep_missing: bool = False) -> Array:
-        return self._held_out
-
-    def _inputs(self) -> tuple[Array, Array]:
-        cohort, test = self._everyone, self._split.test
-        features, count = cohort.features, len(cohort.features.names)
-        if not count:
-            return np.empty((len(self.rows), 0)), np.empty((len(test), 0))
-        preprocessor = self._preprocessor(correct_markers=not features.gene_count)
-        if count <= len(self.rows):
-            transform, x = preprocessor.fit(np.arange(count))
-            return x.astype(float), transform.apply(cohort, test)
-        design = preprocessor.nuisance.design(cohort.samples.iloc[test])
-        factors = preprocessor.scale.row_factors(features, test)
-        in_span = len(self.rows) <= _MOST_ROWS_FOR_SPAN
-        blocks = (
-            (x, transform.finish(transform.encoded(features, test, factors), design))
-            for transform, x in preprocessor.chunks(count, least=len(self.rows) if in_span else 256)
-        )
-        if not in_span:
-            return _side_by_side(blocks, len(self.rows), len(test), count + sum(map(len, features.levels.values())))
-        own, crossed = np.zeros((len(self.rows),) * 2, np.float32), np.zeros((len(test), len(self.rows)), np.float32)
-        for x, held in blocks:
-            own += x @ x.T
-            crossed += held @ x.T
-        factor = span_coordinates(own)
-        return factor, solve_triangular(factor, crossed.T, lower=True, check_finite=False).T
-
-
-def _side_by_side(blocks: Iterable[tuple[Array, Array]], rows: int, held_rows: int, width: int) -> tuple[Array, Array]:
-    """Join blocks of training and held-out columns without a second copy; spare columns stay zero.
-
-    Held-out z-scores only enter one long sum each, so half precision is enough for them.
-    """
-    x, held, start = np.zeros((width, rows), np.float32).T, np.zeros((width, held_rows), np.float16).T, 0
-    for block, held_block in blocks:
-        columns = slice(start, start := start + block.shape[1])
-        x[:, columns], held[:, columns] = block, held_block.clip(-1e4, 1e4)
-    return x, held

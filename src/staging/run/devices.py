@@ -1,30 +1,65 @@
-"""Choosing between the CPU and a GPU."""
+"""Choosing what a GPU does. Unless told to, it is given only work that it should finish several times sooner."""
 
 from dataclasses import dataclass
-
-import torch
+from typing import TYPE_CHECKING
 
 from staging.core.errors import InputError
+
+if TYPE_CHECKING:
+    from staging.run.arms import Arm
+
+# Multiplications in a step, for each core that could have trained instead. A core needs milliseconds for these, and a
+# card one millisecond for any step.
+_STEP_A_CORE = 50_000_000
+# A worker on the card first spends some ten seconds on imports, and saves a fraction of a second in each split.
+_SPLITS_A_WORKER, _LEAST_CELLS = 200, 5_000_000
+# More workers than this would wait for the one card.
+_MOST_WORKERS = 16
+_BYTES_A_WORKER = 3e9
 
 
 @dataclass(frozen=True)
 class Devices:
-    """Where networks (`cpu` or `gpu`) and XGBoost (`cpu` or `cuda`) run. Only the main process ever uses a GPU."""
+    """The torch name of the `card`, if there is one, and whether the user `insists` on it."""
 
-    networks: str = "cpu"
-    trees: str = "cpu"
+    card: str | None = None
+    insists: bool = False
 
     @classmethod
-    def choose(cls, accelerator: str, scheduler: str | None = None) -> "Devices":
+    def choose(cls, accelerator: str) -> "Devices":
         """Honour `accelerator`."""
+        import torch
+
         present = accelerator != "cpu" and torch.cuda.is_available()
         if accelerator == "gpu" and not present:
             raise InputError(
                 f"accelerator=gpu, but torch {torch.__version__} finds no CUDA GPU. Use accelerator=cpu, or "
                 "install a CUDA build of torch."
             )
-        if accelerator != "gpu" or scheduler:
-            return cls("gpu" if present else "cpu")
-        import xgboost
+        return cls("cuda" if present else None, accelerator == "gpu")
 
-        return cls("gpu", "cuda" if xgboost.build_info().get("USE_CUDA") else "cpu")
+    def trains(self, arm: "Arm", cores: int) -> bool:
+        """Whether an arm's networks are trained and explained on the card."""
+        if not self.card or arm.self_contained:
+            return False
+        learner, features = arm.pipeline.learner, len(arm.cohort.features.names)
+        step = learner.step_size(min(features, arm.pipeline.selector.most_chosen or features), len(arm.cohort.classes))
+        side_by_side = min(learner.splits_together("cuda"), len(arm.splits))
+        return step > 0 and (self.insists or step * side_by_side >= _STEP_A_CORE * min(cores, len(arm.splits)))
+
+    def permutes(self, arms: list["Arm"], cores: int) -> bool:
+        """Whether the permutations, with their screening, inner folds and SFBS, run on the card."""
+        if not self.card or not arms:
+            return False
+        many = sum(len(arm.splits) for arm in arms) >= _SPLITS_A_WORKER * cores and cores <= _MOST_WORKERS
+        selector, features = arms[0].pipeline.selector, arms[0].cohort.features
+        return self.insists or (many and features.values.size >= _LEAST_CELLS and selector.uses_gpu)
+
+    def workers(self, cores: int, matrix_bytes: int) -> int:
+        """How many workers fit on the card, each with a copy of the matrix."""
+        if self.card != "cuda":
+            return cores
+        import torch
+
+        fitting = torch.cuda.mem_get_info()[0] // (_BYTES_A_WORKER + matrix_bytes)
+        return max(1, min(cores, _MOST_WORKERS, int(fitting)))

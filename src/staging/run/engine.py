@@ -1,10 +1,10 @@
 """Takes every arm through the stages, skipping what is stored and storing what is new."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
@@ -20,15 +20,22 @@ from staging.run.progress import Progress
 from staging.run.results import Prepared
 from staging.run.stages import SplitState
 from staging.run.store import Slot, Store
-from staging.run.workers import Job, Workers
+from staging.run.workers import Job, Workers, allotted_cores
 
 _REFITS_A_JOB = 5
 _LOGGERS = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
 
 # The state of each arm's splits, in their order.
 _States = dict[Arm, list[SplitState]]
-# An arm, and a run of its splits that are fitted together.
-_Group = tuple[Arm, slice]
+# The most splits that a worker selects for side by side on a card.
+_SPLITS_ON_A_CARD = 20
+
+
+class _Group(NamedTuple):
+    """A run of an arm's splits that are fitted together."""
+
+    arm: Arm
+    splits: slice
 
 
 @dataclass(frozen=True)
@@ -45,27 +52,30 @@ class Engine:
 
     def __init__(self, folder: Path, settings: Settings, devices: Devices, progress: Progress) -> None:
         self._folder, self._devices, self._progress = folder, devices, progress
-        self._worker_count, self._scheduler, self._logger = settings.workers, settings.scheduler, settings.logger
-        self._store = Store(folder, devices.trees)
+        self._cores, self._scheduler = settings.workers or allotted_cores(), settings.scheduler
+        self._logger, self._store = settings.logger, Store(folder)
         self._prepared: dict[str, Prepared] = {}
-        self.reused = {"prepare": 0, "score": 0}
+        self.reused, self.used = {"prepare": 0, "score": 0}, {"networks": "cpu", "permutations": "cpu"}
 
     def run(self, arms: Sequence[Arm]) -> list[Evaluated]:
         """Finish some arms, of which the first is the main one."""
-        main = arms[0]
-        states = {
-            arm: [self._stored(arm, split) for split in arm.fitted_splits]
-            for arm in arms
-            if not self._repeats(main, arm)
-        }
-        with self._workers(list(states)) as workers:
-            if self._devices.networks == "gpu":
-                workers.start()  # while they can still be forked
-            self._prepare(states, workers)
-            if self._devices.networks == "gpu":
-                self._fit_on_gpu(states, workers)
-            self._fit_and_score(states, workers, _unfinished(states, "cpu"))
-        return [_evaluated(arm, states.get(arm, states[main])) for arm in arms]
+        main, devices = arms[0], self._devices
+        distinct = (arm for arm in arms if not self._repeats(main, arm))
+        states = {arm: [self._stored(arm, split) for split in arm.fitted_splits] for arm in distinct}
+        networks = [arm for arm in states if devices.trains(arm, self._cores)]
+        permuted = [arm for arm in states if arm.role == "permutation"]
+        permuted = permuted if not self._scheduler and devices.permutes(permuted, self._cores) else []
+        on_card = {*networks, *permuted}
+        others = _unfinished(states, (arm for arm in states if arm not in on_card), "cpu")
+        self._finish("Selecting and fitting", states, others, self._workers(list(states)))
+        if networks:
+            groups, self.used["networks"] = _unfinished(states, networks, "cuda"), "gpu"
+            self._finish("Training on the GPU", states, groups, Workers(list(states), 1), devices.card)
+        if permuted:
+            groups, self.used["permutations"] = _unfinished(states, permuted, _SPLITS_ON_A_CARD), "gpu"
+            count = min(devices.workers(self._cores, main.cohort.features.values.nbytes), len(groups) or 1)
+            self._finish("Permuting on the GPU", states, groups, Workers(list(states), count, gpu=True), devices.card)
+        return [_evaluated(arm, self._with_preparations(arm, states.get(arm, states[main]))) for arm in arms]
 
     def refits(self, arm: Arm, result: Evaluated) -> list[Any]:
         """The learner's own bootstrap refits of its final model, spread over the workers."""
@@ -76,14 +86,45 @@ class Engine:
         shares = [range(count)[start : start + _REFITS_A_JOB] for start in range(0, count, _REFITS_A_JOB)]
         with self._workers([arm]) as workers:
             jobs = [Job(stages.refit, 0, (final, numbers)) for numbers in shares]
-            results = dict(self._track("Bootstrapping the final model", workers, jobs))
+            results = dict(self._progress.track("Bootstrapping the final model", workers.run(jobs), len(jobs)))
         return list(chain.from_iterable(results[at] for at in range(len(shares))))
 
-    def _prepare(self, states: _States, workers: Workers) -> None:
+    def _finish(
+        self, title: str, states: _States, groups: list[_Group], workers: Workers, card: str | None = None
+    ) -> None:
+        """Prepare whatever is missing, and fit each group as soon as its own splits are ready."""
+        position = {arm: at for at, arm in enumerate(states)}
+        wanted = self._unprepared(states)
+        purposes: list[Slot | _Group] = [slot for slot, _, _ in wanted]
+        jobs = [Job(stages.prepare, position[arm], (split,)) for _, arm, split in wanted]
+        lacking = [(group, self._lacking(group.arm, states[group.arm][group.splits])) for group in groups]
+
+        def release() -> None:
+            for group in (group for group, keys in lacking if not keys):
+                arm = group.arm
+                runtime = self._runtime(arm, card or "cpu")
+                own = self._with_preparations(arm, states[arm][group.splits])
+                jobs.append(Job(stages.fit_and_score, position[arm], (own, runtime, card)))
+                purposes.append(group)
+            lacking[:] = [pair for pair in lacking if pair[1]]
+
+        release()
+        with workers:
+            for at, result in self._progress.track(title, workers.run(jobs), len(wanted) + len(groups)):
+                if isinstance(purpose := purposes[at], _Group):
+                    self._keep(purpose.arm, result)
+                    states[purpose.arm][purpose.splits] = result
+                    continue
+                purpose.put(result)
+                self._prepared[purpose.key] = result
+                for _, keys in lacking:
+                    keys.discard(purpose.key)
+                release()
+
+    def _unprepared(self, states: _States) -> list[tuple[Slot, Arm, Split]]:
         """Arms with the same features and selection share one preparation of each split."""
-        sharing = [(at, arm) for at, arm in enumerate(states) if not arm.self_contained]
-        wanted: dict[str, tuple[Slot, Job]] = {}
-        for at, arm in sharing:
+        wanted: dict[str, tuple[Slot, Arm, Split]] = {}
+        for arm in (arm for arm in states if not arm.self_contained):
             for source in (arm.prepared_on(state.split) for state in states[arm]):
                 slot = self._store.slot(arm, source, "prepare")
                 if slot.key in self._prepared or slot.key in wanted:
@@ -92,53 +133,24 @@ class Engine:
                     self._prepared[slot.key] = found
                     self.reused["prepare"] += 1
                 else:
-                    wanted[slot.key] = slot, Job(stages.prepare, at, (source, self._devices.trees))
-        slots, jobs = [slot for slot, _ in wanted.values()], [job for _, job in wanted.values()]
-        for at, prepared in self._track("Selecting features", workers, jobs, here=self._devices.trees == "cuda"):
-            slots[at].put(prepared)
-            self._prepared[slots[at].key] = prepared
-        for _, arm in sharing:
-            keys = (self._store.keys(arm, state.split)["prepare"] for state in states[arm])
-            states[arm] = [
-                replace(state, prepared=self._prepared[key]) for state, key in zip(states[arm], keys, strict=True)
-            ]
+                    wanted[slot.key] = slot, arm, source
+        return sorted(wanted.values(), key=lambda found: not found[2].final)  # the longest first
 
-    def _fit_on_gpu(self, states: _States, workers: Workers) -> None:
-        """Splits that train together are scored later by the workers. One that trains alone is finished here."""
-        groups = [
-            (arm, group)
-            for arm, group in _unfinished(states, "gpu")
-            if arm.pipeline.learner.uses_gpu and not arm.self_contained
-        ]
-        alone = [found for found in groups if found[0].pipeline.learner.splits_together("gpu") == 1]
-        together = [
-            (arm, group)
-            for arm, group in groups
-            if (arm, group) not in alone and not all(state.classifier for state in states[arm][group])
-        ]
-        for arm, group in self._progress.track("Training on the GPU", iter(together), len(together)):
-            states[arm][group] = stages.fit(arm, states[arm][group], self._runtime(arm, "gpu"))
-            for state in states[arm][group]:
+    def _lacking(self, arm: Arm, states: Sequence[SplitState]) -> set[str]:
+        keys = () if arm.self_contained else (self._store.keys(arm, state.split)["prepare"] for state in states)
+        return {key for key in keys if key not in self._prepared}
+
+    def _with_preparations(self, arm: Arm, states: list[SplitState]) -> list[SplitState]:
+        if arm.self_contained:
+            return states
+        return [replace(one, prepared=self._prepared[self._store.keys(arm, one.split)["prepare"]]) for one in states]
+
+    def _keep(self, arm: Arm, done: Sequence[SplitState]) -> None:
+        for state in done:
+            if state.classifier:
+                trust(state.classifier.predictor.needs)  # this process's own workers have just made it
                 self._store.slot(arm, state.split, "fit").put(state.classifier)
-        self._fit_and_score(states, workers, alone, "gpu")
-
-    def _fit_and_score(self, states: _States, workers: Workers, groups: list[_Group], device: str = "cpu") -> None:
-        position = {arm: at for at, arm in enumerate(states)}
-        # Split by split, so that cheap and costly jobs mix and the time remaining is a fair guess.
-        groups = sorted(groups, key=lambda found: found[1].start / len(states[found[0]]))
-        jobs = [
-            Job(stages.fit_and_score, position[arm], (states[arm][group], self._runtime(arm, device)))
-            for arm, group in groups
-        ]
-        for at, done in self._track("Fitting and scoring", workers, jobs, here=device == "gpu"):
-            arm, group = groups[at]
-            for state in done:
-                if state.classifier:
-                    trust(state.classifier.predictor.needs)  # this process's own workers have just made it
-                    self._store.slot(arm, state.split, "fit").put(state.classifier)
-                self._store.slot(arm, state.split, "score").put(state.scored)
-            pairs = zip(states[arm][group], done, strict=True)
-            states[arm][group] = [replace(after, prepared=before.prepared) for before, after in pairs]
+            self._store.slot(arm, state.split, "score").put(state.scored)
 
     def _repeats(self, main: Arm, arm: Arm) -> bool:
         """Whether a cell is the main arm over again."""
@@ -157,23 +169,20 @@ class Engine:
         return Runtime(device, _Logs(self._folder / "logs", kind)) if kind else Runtime(device)
 
     def _workers(self, arms: Sequence[Arm]) -> Workers:
-        return Workers(arms, self._worker_count, self._scheduler)
-
-    def _track(
-        self, title: str, workers: Workers, jobs: Sequence[Job], here: bool = False
-    ) -> Iterator[tuple[int, Any]]:
-        return self._progress.track(title, workers.run(jobs, here), len(jobs))
+        return Workers(arms, self._cores, self._scheduler)
 
 
-def _unfinished(states: _States, device: str) -> list[_Group]:
-    """Runs of splits to fit together. They depend on the settings alone, never on the workers."""
+def _unfinished(states: _States, arms: Iterable[Arm], together: str | int) -> list[_Group]:
+    """Runs of splits to fit together: a number, or as many as suit a device. They never depend on the workers."""
     groups = []
-    for arm, found in states.items():
+    for arm in arms:
+        size = together if isinstance(together, int) else arm.pipeline.learner.splits_together(together)
         # The final model has more rows, so it shares no schedule, and is better off on another worker.
-        starts = range(0, len(arm.splits), arm.pipeline.learner.splits_together(device))
-        runs = (slice(*edges) for edges in pairwise(sorted({*starts, len(arm.splits), len(found)})))
-        groups += [(arm, run) for run in runs if not all(state.scored for state in found[run])]
-    return groups
+        edges = sorted({*range(0, len(arm.splits), size), len(arm.splits), len(states[arm])})
+        runs = (slice(*pair) for pair in pairwise(edges))
+        groups += [_Group(arm, run) for run in runs if not all(state.scored for state in states[arm][run])]
+    # Split by split, so that cheap and costly jobs mix and the time remaining is a fair guess.
+    return sorted(groups, key=lambda group: group.splits.start / len(states[group.arm]))
 
 
 def _evaluated(arm: Arm, states: Sequence[SplitState]) -> Evaluated:

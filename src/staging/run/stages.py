@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from staging.core import device
 from staging.core.arrays import Array, derive_seed, generator, softmax
 from staging.data.splits import Split
 from staging.explain.attributions import for_row, main_part, shap_values
@@ -15,8 +17,9 @@ from staging.models.base import Runtime
 from staging.models.constant import Constant
 from staging.models.fitting import fit_classifiers
 from staging.models.predictors import Classifier
+from staging.run.all_features import AllFeaturesDataModule
 from staging.run.arms import Arm
-from staging.run.datamodule import AllFeaturesDataModule, Assignment, SplitDataModule, datamodule_class
+from staging.run.datamodule import Assignment, SplitDataModule, datamodule_class
 from staging.run.demographics import with_demographics
 from staging.run.results import MOST_EXPLAINED_INPUTS, MOST_PERMUTED_INPUTS, Explained, Prepared, Scored
 
@@ -31,41 +34,36 @@ class SplitState:
     scored: Scored | None = None
 
 
-def datamodule(arm: Arm, state: SplitState, device: str = "cpu") -> SplitDataModule:
+def datamodule(arm: Arm, state: SplitState) -> SplitDataModule:
     """The arm's DataModule for one split, set up."""
-    module = datamodule_class(arm.pipeline.datamodule)(Assignment(arm.cohort, state.split, arm.pipeline, device))
+    module = datamodule_class(arm.pipeline.datamodule)(Assignment(arm.cohort, state.split, arm.pipeline))
     if prepared := state.prepared:
         module.restore(prepared.leading(arm.panel_size) if arm.panel_size else prepared)
     module.setup("fit")
     return module
 
 
-def prepare(arm: Arm, split: Split, device: str) -> Prepared:
+def prepare(arm: Arm, split: Split) -> Prepared:
     """Preprocess and select. The audit goes by the rows that the DataModule was given, not by its own account."""
-    return replace(
-        datamodule(arm, SplitState(split), device).prepared, rows=split.train[arm.cohort.y[split.train] >= 0]
-    )
+    return replace(datamodule(arm, SplitState(split)).prepared, rows=split.train[arm.cohort.y[split.train] >= 0])
 
 
-def fit(arm: Arm, states: Sequence[SplitState], runtime: Runtime) -> list[SplitState]:
-    """Fit the models of some prepared splits together."""
-    classifiers = _fit(arm, [datamodule(arm, state) for state in states], runtime)
-    return [replace(state, classifier=found) for state, found in zip(states, classifiers, strict=True)]
-
-
-def fit_and_score(arm: Arm, states: Sequence[SplitState], runtime: Runtime) -> list[SplitState]:
+def fit_and_score(
+    arm: Arm, states: Sequence[SplitState], runtime: Runtime, card: str | None = None
+) -> list[SplitState]:
     """Take some splits through whichever stages they still need. Only models that will be stored come back."""
-    modules = [datamodule(arm, state) for state in states]
-    fitted = [state.classifier for state in states if state.classifier]
-    classifiers = fitted if len(fitted) == len(states) else _fit(arm, modules, runtime)
-    return [
-        SplitState(
-            state.split,
-            classifier=classifier.for_storage() if arm.keeps_model(state.split) else None,
-            scored=_score(arm, state.split, module, classifier),
-        )
-        for state, module, classifier in zip(states, modules, classifiers, strict=True)
-    ]
+    with device.using(card):
+        modules = device.together([partial(datamodule, arm, state) for state in states])
+        fitted = [state.classifier for state in states if state.classifier]
+        classifiers = fitted if len(fitted) == len(states) else _fit(arm, modules, runtime)
+        return [
+            SplitState(
+                state.split,
+                classifier=classifier.for_storage() if arm.keeps_model(state.split) else None,
+                scored=_score(arm, state.split, module, classifier),
+            )
+            for state, module, classifier in zip(states, modules, classifiers, strict=True)
+        ]
 
 
 def refit(arm: Arm, final: SplitState, numbers: range) -> list[Any]:

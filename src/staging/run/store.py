@@ -54,8 +54,8 @@ class Slot:
 class Store:
     """The slots of one run folder."""
 
-    def __init__(self, folder: Path, tree_device: str) -> None:
-        self._folder, self._tree_device = folder, tree_device
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         sources = [path for path in Path(__file__).parents[1].rglob("*.py") if path.parent.name != "report"]
         sources += Path(str(files("staging.data_modules"))).glob("*.py")
         self._package = storage.digest(storage.text_digest(sources), versions())
@@ -73,7 +73,7 @@ class Store:
     def _keys(self, arm: Arm, split: Split) -> dict[Stage, str]:
         cohort, source, pipeline = arm.cohort, arm.prepared_on(split), self._pipeline(arm.pipeline)
         data = (cohort.fingerprint, list(cohort.removed), source.name, cohort.unit, split.harmonise)
-        prepare = storage.digest(self._package, pipeline.preparing, data, source.train, self._tree_device)
+        prepare = storage.digest(self._package, pipeline.preparing, data, source.train)
         fit = storage.digest(prepare, split.train, pipeline.fitting, cohort.horizon, arm.panel_size)
         return {"prepare": prepare, "fit": fit, "score": storage.digest(fit, split.test, arm.explain)}
 

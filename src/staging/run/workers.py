@@ -8,9 +8,10 @@ import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from joblib import cpu_count
@@ -19,7 +20,8 @@ from threadpoolctl import threadpool_limits
 
 from staging.core.errors import InputError
 
-_FORKS = sys.platform == "linux"
+FORKS = sys.platform == "linux"
+KILLED = "A worker was killed, most likely for lack of memory. Run again with fewer workers."
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 _THREAD = threading.local()
 _SHARED: dict[str, Sequence[Any]] = {}
@@ -57,12 +59,20 @@ class Workers:
     """A pool whose jobs see some large `shared` items without each being sent a copy."""
 
     def __init__(
-        self, shared: Sequence[Any], count: int | None = None, scheduler: str | None = None, trains: bool = True
+        self,
+        shared: Sequence[Any],
+        count: int | None = None,
+        scheduler: str | None = None,
+        trains: bool = True,
+        gpu: bool = False,
     ) -> None:
-        """Where there is no safe fork, workers are threads; jobs that do not train then run one by one."""
+        """Where there is no safe fork, workers are threads; jobs that do not train then run one by one.
+
+        Workers see no GPU, unless they are for the `gpu`.
+        """
         self._name, self._shared = uuid.uuid4().hex, shared
-        self._count = (count or allotted_cores()) if trains or _FORKS else 1
-        self._scheduler, self._trains = scheduler, trains
+        self._count = (count or allotted_cores()) if trains or FORKS else 1
+        self._scheduler, self._trains, self._gpu = scheduler, trains, gpu
         self._stack = ExitStack()
         self._executor: Executor | None = None
 
@@ -75,42 +85,43 @@ class Workers:
     def __exit__(self, *error: object) -> None:
         self._stack.close()
 
-    def start(self) -> None:
-        """Start the workers now, if they are not running."""
+    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        """Yield the position and result of each job as it finishes. Jobs that are appended meanwhile run too."""
+        if not jobs or not (executor := self._started()):
+            yield from ((at, _call(self._name, job)) for at, job in enumerate(jobs))
+            return
+        running: dict[Future[Any], int] = {}
+        finished, submitted = SimpleQueue[Future[Any]](), 0
+        try:
+            while running or submitted < len(jobs):
+                for at in range(submitted, submitted := len(jobs)):
+                    running[future := executor.submit(_call, self._name, jobs[at])] = at
+                    future.add_done_callback(finished.put)
+                yield running.pop(future := finished.get()), future.result()
+        except BrokenProcessPool:
+            raise InputError(KILLED) from None
+
+    def _started(self) -> Executor | None:
         if self._executor is None and self._scheduler:
             self._executor = self._dask(self._scheduler)
         elif self._executor is None and self._count > 1:
-            self._executor = self._processes() if _FORKS else ThreadPoolExecutor(self._count)
+            self._executor = self._processes() if FORKS or self._gpu else ThreadPoolExecutor(self._count)
             abandon = "kill_workers" if isinstance(self._executor, loky.ProcessPoolExecutor) else "cancel_futures"
             self._stack.callback(self._executor.shutdown, wait=False, **{abandon: True})
-
-    def run(self, jobs: Sequence[Job], here: bool = False) -> Iterator[tuple[int, Any]]:
-        """Yield the position and result of each job as it finishes. Jobs that use a GPU must run `here`."""
-        if jobs and not here:
-            self.start()
-        if here or self._executor is None:
-            yield from ((at, _call(self._name, job)) for at, job in enumerate(jobs))
-            return
-        try:
-            futures = {self._executor.submit(_call, self._name, job): at for at, job in enumerate(jobs)}
-            for future in as_completed(futures):
-                yield futures.pop(future), future.result()
-        except BrokenProcessPool:
-            raise InputError(
-                "A worker was killed, most likely for lack of memory. Run again with fewer workers."
-            ) from None
+        return self._executor
 
     def _processes(self) -> Executor:
         torch = sys.modules.get("torch")
-        if self._trains and torch and torch.cuda.is_initialized():  # neither CUDA nor autograd survives a fork
+        if self._gpu or (self._trains and torch and torch.cuda.is_initialized()):  # CUDA does not survive a fork
+            given, hidden = (self._name, self._shared, self._gpu), None if self._gpu else _NO_GPU
             executor: Executor = loky.ProcessPoolExecutor(
-                self._count, initializer=_start_afresh, initargs=(self._name, self._shared), env=_NO_GPU
+                self._count, initializer=_start_afresh, initargs=given, env=hidden
             )
             return executor
         lifeline = os.pipe()
         for end in lifeline:
             self._stack.callback(os.close, end)
-        pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("fork"), _start_worker, lifeline)
+        pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("fork"), start_forked, lifeline)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the other threads are idle pools
             pool.submit(int).result()
         return pool
@@ -168,13 +179,14 @@ def _hide_gpus() -> None:
         torch.cuda.device_count = lambda: 0
 
 
-def _start_afresh(name: str, shared: Sequence[Any]) -> None:
+def _start_afresh(name: str, shared: Sequence[Any], gpu: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _share(name, shared)
-    _hide_gpus()
+    if not gpu:
+        _hide_gpus()
 
 
-def _start_worker(reading: int, writing: int) -> None:
+def start_forked(reading: int, writing: int) -> None:
     """Leave Ctrl-C to the parent, and end when it does, even after `kill -9`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

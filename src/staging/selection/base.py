@@ -53,7 +53,6 @@ class Candidates:
     names: list[str] = field(default_factory=list)
     unscreened: Array | None = None
     score: Array | None = None
-    device: str = "cpu"
     weights: Array | None = None
     cohorts: Array | None = None
 
@@ -156,6 +155,16 @@ class Selector(Component):
     @property
     def screened(self) -> int | None:
         """How many of the genes with the highest F statistic it needs to see; None for all."""
+        return None
+
+    @property
+    def uses_gpu(self) -> bool:
+        """Whether most of its work is products that a GPU can take."""
+        return False
+
+    @property
+    def most_chosen(self) -> int | None:
+        """The largest panel that it can choose; None if there is no limit."""
         return None
 
     @property

@@ -3,9 +3,9 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy.stats import rankdata
 
 from staging.core.arrays import top
+from staging.core.statistics import ranks
 from staging.selection.base import Candidates, Selection, Selector
 from staging.selection.ranking import f_statistics
 
@@ -16,5 +16,5 @@ class BestSingle(Selector):
     learns: ClassVar[bool] = False  # one of a few markers flatters the rows too little to matter
 
     def select(self, candidates: Candidates) -> Selection:
-        best = top(f_statistics(rankdata(candidates.x, axis=0), candidates.y, candidates.fold)[0], 1)
+        best = top(f_statistics(ranks(candidates.x), candidates.y, candidates.fold)[0], 1)
         return Selection(best, candidates.calibrated(1.0, np.zeros((len(candidates.y), candidates.y.max() + 1))))

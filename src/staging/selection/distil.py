@@ -1,10 +1,12 @@
 """Cutting a linear score over many features down to a panel."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from staging.core.arrays import Array
+from staging.core.device import batched
 from staging.selection.floating import Path, quadratic_sfbs
 
 # Correlations among more features than rows are mostly noise, so they are shrunk by up to this many parts in one more.
@@ -26,16 +28,11 @@ class Distillation:
     path: Path
 
     @classmethod
-    def of(cls, x: Array, weights: Array, shortlist: Array) -> "Distillation":
-        """From standardised rows, and weights of shape (columns, classes)."""
-        used = np.flatnonzero(weights.any(axis=1))
-        shrinkage = min(_MOST_SHRINKAGE, max(len(used), 1) / len(x))
-        score, listed = x[:, used] @ weights[used], x[:, shortlist].astype(float)
-        score, listed = score - score.mean(axis=0), listed - listed.mean(axis=0)
-        covariance = listed.T @ listed / len(x) + shrinkage * np.eye(len(shortlist))
-        cross = listed.T @ score / len(x) + shrinkage * weights[shortlist]
-        total = max(float((score**2).sum() / len(x) + shrinkage * (weights**2).sum()), 1e-30)
-        return cls(shortlist, covariance, cross, quadratic_sfbs(covariance, cross / total**0.5))
+    def each(cls, fits: Iterable[tuple[Array, Array, Array]], least: int = 1) -> list["Distillation"]:
+        """Search down to some size, for each of: standardised rows, weights (columns, classes), and a shortlist."""
+        posed = [(shortlist, *_moments(x, weights, shortlist)) for x, weights, shortlist in fits]
+        problems = [(covariance, cross / total**0.5, np.array(least)) for _, covariance, cross, total in posed]
+        return [cls(*one[:3], path) for one, path in zip(posed, batched(quadratic_sfbs, problems), strict=True)]
 
     def sufficient_size(self, least: int, most: int) -> int:
         """The smallest size that matches the score all but as well as the largest allowed."""
@@ -46,3 +43,13 @@ class Distillation:
         """The best columns of some size, most useful first, and their weights."""
         at = self.path.best(size, size)
         return self.shortlist[at], np.linalg.solve(self.covariance[np.ix_(at, at)], self.cross[at])
+
+
+def _moments(x: Array, weights: Array, shortlist: Array) -> tuple[Array, Array, float]:
+    """The shrunken covariance of the shortlist, that with the score, and the score's variance."""
+    shrinkage = min(_MOST_SHRINKAGE, max(np.count_nonzero(weights.any(axis=1)), 1) / len(x))
+    score, listed = x @ weights, x[:, shortlist].astype(float)
+    score, listed = score - score.mean(axis=0), listed - listed.mean(axis=0)
+    covariance = listed.T @ listed / len(x) + shrinkage * np.eye(len(shortlist))
+    cross = listed.T @ score / len(x) + shrinkage * weights[shortlist]
+    return covariance, cross, max(float((score**2).sum() / len(x) + shrinkage * (weights**2).sum()), 1e-30)

@@ -8,6 +8,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.blas import dger
 
 from staging.core.arrays import Array
+from staging.core.device import Block, namespace, solve_positive, to_device, to_host
 
 Folds = list[tuple[Array, Array]]
 
@@ -49,40 +50,61 @@ def closed_form_sfbs(x: Array, targets: Array, folds: Folds, penalty: float = 0.
     penalty
         As `alpha` in scikit-learn's `Ridge`.
     """
-    return _search(_Tableau(np.asarray(x, dtype=np.float64), targets, folds, penalty))
+    tableau = _Tableau(np.asarray(x, dtype=np.float64), targets, folds, penalty)
+    search = _Search(*tableau.errors())
+    while search.move is not None:
+        search.moved(*tableau.toggle(search.move))
+    return search.path
 
 
-def quadratic_sfbs(covariance: Array, cross: Array) -> Path:
-    """SFBS on the variance that least squares explains, from the features' covariance and that with the targets."""
-    return _search(_Sweep(covariance, cross))
+def quadratic_sfbs(covariances: Block, cross: Block, least: Block) -> list[Path]:
+    """SFBS on the variance that least squares explains, down to the `least` sizes, for a batch of problems in step.
+
+    Each has its features' covariance, and their covariance with the targets.
+    """
+    sweep = _Sweep(covariances, cross)
+    searches = [_Search(*start) for start in zip(*sweep.errors(), to_host(least), strict=True)]
+    while running := [at for at, search in enumerate(searches) if search.move is not None]:
+        errors, toggled = sweep.toggle(np.array([search.move or 0 for search in searches]))
+        for at in running:
+            searches[at].moved(errors[at], toggled[at])
+    return [search.path for search in searches]
 
 
-def _search(tableau: "_Tableau | _Sweep") -> Path:
-    count = len(tableau.inside)
-    subsets, errors = np.zeros((count + 1, count), dtype=bool), np.full(count + 1, np.inf)
+class _Search:
+    """The rules. It names a feature to `move` in or out, and is told the error, and the error after each next move."""
 
-    def record(size: int, error: float) -> None:
-        if _improves(error, errors[size]):
-            subsets[size], errors[size] = tableau.inside, error
+    def __init__(self, error: float, toggled: Array, least: int = 1) -> None:
+        self._count = self._size = len(toggled)
+        self._least, self._inside = min(least, self._count), np.ones(self._count, dtype=bool)
+        self._subsets, self._errors = np.zeros((self._count + 1, self._count), bool), np.full(self._count + 2, np.inf)
+        self._removed, self._expected = 0, np.inf
+        self.move = self._next(error, toggled)
 
-    size = count
-    error, toggled = tableau.errors()
-    record(size, error)
-    while size > 1:
-        removed = int(np.where(tableau.inside, toggled, np.inf).argmin())
-        error, toggled = tableau.toggle(removed)
-        record(size := size - 1, error)
-        while count - size > 2:
-            candidates = np.where(tableau.inside, np.inf, toggled)
-            candidates[removed] = np.inf
-            added = int(candidates.argmin())
-            if not _improves(candidates[added], min(error, errors[size + 1])):
-                break
-            expected = candidates[added]
-            error, toggled = tableau.toggle(added)
-            # The smaller of the two, so that rounding cannot offer the same move for ever.
-            record(size := size + 1, min(error, expected))
-    return Path(subsets[1:], -errors[1:])
+    @property
+    def path(self) -> Path:
+        """The best subsets so far."""
+        return Path(self._subsets[self._least :], -self._errors[self._least : -1])
+
+    def moved(self, error: float, toggled: Array) -> None:
+        """Take note of the move, and choose the next."""
+        self._inside[self.move] ^= True
+        self._size += 1 if self._inside[self.move] else -1
+        self.move = self._next(error, toggled)
+
+    def _next(self, error: float, toggled: Array) -> int | None:
+        size, inside = self._size, self._inside
+        # The smaller of the two, so that rounding cannot offer the same move for ever.
+        if _improves(reached := min(error, self._expected), self._errors[size]):
+            self._subsets[size], self._errors[size] = inside, reached
+        if self._count - size > 2:
+            outside = np.where(inside, np.inf, toggled)
+            outside[self._removed] = np.inf
+            if _improves(outside[added := int(outside.argmin())], min(error, self._errors[size + 1])):
+                self._expected = outside[added]
+                return added
+        self._removed, self._expected = int(np.where(inside, toggled, np.inf).argmin()), np.inf
+        return self._removed if size > self._least else None
 
 
 def mlxtend_sfbs(x: Array, y: Array, folds: Folds, estimator: Any, scoring: str | None, jobs: int = 1) -> Path:
@@ -107,28 +129,41 @@ def _improves(error: float, best: float) -> bool:
 
 
 class _Sweep:
-    """A well-conditioned covariance, swept on the features inside. Its error is minus the variance explained."""
+    """Well-conditioned covariances, swept on the features inside. The error is minus the variance explained.
 
-    def __init__(self, covariance: Array, cross: Array) -> None:
-        self.inside = np.ones(len(cross), dtype=bool)
-        inverse = cho_solve(cho_factor(covariance), np.eye(len(cross)))
-        self._swept, self._right = np.asfortranarray(-inverse), inverse @ cross
-        self._error = -float((self._right * cross).sum())
+    Each move is a rank-one update. They are kept as a list, since a move needs only one column of their sum.
+    """
 
-    def errors(self) -> tuple[float, Array]:
-        """The error now, and the error if each feature were toggled."""
-        return self._error, self._error - np.einsum("jc,jc->j", self._right, self._right) / self._swept.diagonal()
+    def __init__(self, covariances: Block, cross: Block) -> None:
+        xp, (problems, count, _) = namespace(cross), cross.shape
+        identity = xp.eye(count, dtype=cross.dtype, device=cross.device)
+        inverse = solve_positive(covariances, xp.broadcast_to(identity, covariances.shape))
+        self._start, self._right, self._diagonal = -inverse, cross.mT @ inverse, -xp.einsum("bii->bi", inverse)
+        self._error = -(self._right * cross.mT).sum(axis=(1, 2))
+        self._updates, self._pivots, self._moves = xp.zeros_like(inverse), xp.ones_like(self._diagonal), 0
+        self._each = xp.arange(problems, device=cross.device)
 
-    def toggle(self, feature: int) -> tuple[float, Array]:
-        """Remove or add a feature, and return `errors`."""
-        swept, column, right = self._swept, self._swept[:, feature].copy(), self._right[feature].copy()
-        pivot, sign = column[feature], -1 if self.inside[feature] else 1
-        self._error -= float(right @ right) / pivot
-        dger(-1 / pivot, column, column, a=swept, overwrite_a=True)
-        self._right -= column[:, None] * (right / pivot)
-        swept[feature] = swept[:, feature] = sign * column / pivot
-        swept[feature, feature], self._right[feature] = -1 / pivot, sign * right / pivot
-        self.inside[feature] ^= True
+    def errors(self) -> tuple[Array, Array]:
+        """Each problem's error now, and its error if each feature were toggled."""
+        change = (self._right * self._right).sum(axis=1) / self._diagonal
+        return to_host(self._error), to_host(self._error[:, None] - change)
+
+    def toggle(self, features: Array) -> tuple[Array, Array]:
+        """Remove or add one feature in each problem, and return `errors`."""
+        if self._moves == self._pivots.shape[1]:
+            self._start, self._moves = self._start - (self._updates.mT / self._pivots[:, None]) @ self._updates, 0
+        at, earlier = (self._each, to_device(features)), self._updates[:, : self._moves]
+        shares = earlier.mT[at] / self._pivots[:, : self._moves]
+        update = self._start[at] - (shares[:, None] @ earlier)[:, 0]
+        pivot, right = self._diagonal[at], self._right.mT[at]
+        update[at] = pivot - pivot / abs(pivot)  # the pivot of a feature inside is negative
+        scaled = update / pivot[:, None]
+        self._error = self._error - (right * right).sum(axis=1) / pivot
+        self._right -= right[:, :, None] * scaled[:, None]
+        self._diagonal -= update * scaled
+        self._diagonal[at] = -1 / pivot
+        self._updates[:, self._moves], self._pivots[:, self._moves] = update, pivot
+        self._moves += 1
         return self.errors()
 
 

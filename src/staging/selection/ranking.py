@@ -1,23 +1,27 @@
 """Three ways to rank features: the F test, XGBoost's gain, and ridge elimination."""
 
+from collections.abc import Iterable
+from functools import partial
 from itertools import groupby
 from math import ceil
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 from scipy.linalg import cho_factor, cho_solve
 
 from staging.core.arrays import Array, generator, one_hot, top
+from staging.core.device import Block, namespace, to_device, to_host
 from staging.core.settings import Count, Section
 
 MOST_SCREENED = 2000
-_COLUMNS_A_BLOCK = 2500
+_COLUMNS_A_BLOCK = 200
 
 
 class Trees(Section):
     """The XGBoost ranker."""
 
-    rounds: Count = 30
+    rounds: Count = 20
     depth: int = Field(default=2, ge=1, le=20)
     bins: int = Field(default=16, ge=2, le=1024)
     column_share: float = Field(default=0.1, gt=0, le=1)
@@ -26,11 +30,26 @@ class Trees(Section):
 
 def f_statistics(x: Array, y: Array, fold: Array) -> Array:
     """One-way ANOVA F of each column: first on all rows, then leaving out each fold. Shape (1 + folds, columns)."""
-    classes, folds = y.max() + 1, fold.max() + 1
-    cells = one_hot(fold * classes + y, folds * classes).astype(x.dtype)
-    counts = _totals(cells.sum(axis=0).reshape(folds, classes, 1))
-    sums = _totals((cells.T @ x).reshape(folds, classes, -1))
-    squares = _totals(one_hot(fold, folds).astype(x.dtype).T @ (x * x))
+    return f_statistics_of_blocks([to_device(x.T)], y, fold)
+
+
+def f_statistics_of_blocks(blocks: Iterable[Block], y: Array, fold: Array) -> Array:
+    """`f_statistics` from blocks of shape (columns, rows) on the device."""
+    classes, folds = int(y.max()) + 1, int(fold.max()) + 1
+    # The rows that each fit has, and then those of each of its classes.
+    members = np.vstack([np.ones(len(y)), 1 - one_hot(fold, folds).T]).T
+    cells = (members[:, :, None] * one_hot(y, classes)[:, None]).reshape(len(y), -1)
+    weights: dict[Any, list[Block]] = {}
+    totals = []
+    for block in blocks:
+        if block.dtype not in weights:
+            weights[block.dtype] = [
+                namespace(block).asarray(to_device(one), dtype=block.dtype) for one in (cells, members)
+            ]
+        by_cell, by_fit = weights[block.dtype]
+        totals.append((to_host(block @ by_cell).T, to_host((block * block) @ by_fit).T))
+    sums, squares = (np.hstack(parts) for parts in zip(*totals, strict=True))
+    sums, counts = sums.reshape(folds + 1, classes, -1), cells.sum(axis=0).reshape(-1, classes, 1).astype(sums.dtype)
     explained = (sums**2 / np.maximum(counts, 1)).sum(axis=1)
     rows = counts.sum(axis=1)
     between = explained - sums.sum(axis=1) ** 2 / rows
@@ -38,7 +57,7 @@ def f_statistics(x: Array, y: Array, fold: Array) -> Array:
     return np.maximum(between, 0) / within * (rows - classes) / (classes - 1)
 
 
-def xgboost_gain(x: Array, y: Array, trees: Trees, seed: int, device: str = "cpu") -> Array:
+def xgboost_gain(x: Array, y: Array, trees: Trees, seed: int) -> Array:
     """Each column's share of the total gain of a boosted classifier.
 
     XGBoost builds histograms of every column, sampled or not. So many columns are dealt into random blocks, which
@@ -56,15 +75,19 @@ def xgboost_gain(x: Array, y: Array, trees: Trees, seed: int, device: str = "cpu
         "colsample_bytree": min(trees.column_share * count, 1),
         "eta": trees.learning_rate,
         "min_child_weight": min(1, len(y) / 100),  # the default of 1 allows no split in a tiny cohort
-        "device": device,
         "nthread": 1,  # resplits run side by side, and a second OpenMP team beside torch's crashes macOS
         "verbosity": 0,
     }
-    matrices = [xgboost.QuantileDMatrix(x[:, columns], y, max_bin=trees.bins, nthread=1) for columns in blocks]
+    # XGBoost's own search for quantiles takes longer than its trees, so it is shown only those.
+    places = np.unique(np.linspace(0, len(y) - 1, trees.bins, endpoint=False).astype(int))
+    binned = partial(xgboost.QuantileDMatrix, max_bin=trees.bins, nthread=1)
+    matrices = [binned(block := x[:, columns], y, ref=binned(np.sort(block, axis=0)[places])) for columns in blocks]
     gain, margin = np.zeros(x.shape[1]), None
     for turn, (at, rounds) in enumerate(groupby(number % count for number in range(trees.rounds))):
         matrices[at].set_info(base_margin=margin)
-        booster = xgboost.train(params | {"seed": seed + turn}, matrices[at], len(list(rounds)))
+        booster = xgboost.Booster(params | {"seed": seed + turn}, [matrices[at]])
+        for number, _ in enumerate(rounds):
+            booster.update(matrices[at], number)
         margin = booster.predict(matrices[at], output_margin=True)
         for name, value in booster.get_score(importance_type="total_gain").items():
             gain[blocks[at][int(name[1:])]] += np.sum(value)
@@ -95,8 +118,3 @@ def ridge_elimination(x: Array, targets: Array, penalty: float, size: int) -> Ar
         weights = ridge_weights(x[:, columns], targets, (penalty,))[0]
         columns = columns[top((weights**2).sum(axis=1), max(size, len(columns) // 2))]
     return columns
-
-
-def _totals(by_fold: Array) -> Array:
-    total = by_fold.sum(axis=0, keepdims=True)
-    return np.concatenate([total, total - by_fold])

@@ -7,11 +7,11 @@ people is too noisy to choose. Averaging the candidates by their inner likelihoo
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from staging.core.arrays import Array, top
+from staging.core.arrays import Array, take, top
+from staging.core.device import Block, batched, namespace, solve_positive, to_host, whitened
 from staging.data.splits import fold_indices
-from staging.selection.ranking import MOST_SCREENED, class_targets, ridge_weights
+from staging.selection.ranking import MOST_SCREENED, class_targets
 
 _SIZES = (1, 3, 10, 30, 100, 300, 1000)
 # The ratio of noise to signal that each penalty expects.
@@ -22,55 +22,40 @@ _TEMPERING = 0.2
 
 @dataclass(frozen=True)
 class Ridges:
-    """The candidates of one fit: `weights` of shape (candidates, columns, classes) on some centred `columns`."""
+    """The candidates of one fit: `weights` of shape (columns, candidates, classes) on some centred `columns`."""
 
     columns: Array
     mean: Array
     weights: Array
 
-    @classmethod
-    def fit(cls, x: Array, y: Array, f: Array) -> "Ridges":
-        """Rank by the F statistics `f`, and by a mixed model, and fit the best of each ranking."""
-        columns = top(f, MOST_SCREENED)
-        x = x[:, columns]
-        x -= (mean := x.mean(axis=0))
-        count, targets = len(columns), class_targets(y)
-        rankings = [(np.arange(count), targets), (top(mixed_model_statistics(x, targets), count), targets)]
-        if y.max() > 1:  # stages that lie along a line need half the coefficients; if they do not, these get no weight
-            trend = _trend_targets(y)
-            rankings.append((top(np.abs(x.T @ trend[:, -1].astype(x.dtype)), count), trend))
-        panels = [(ranking[:size], own) for size in _SIZES for ranking, own in rankings] + rankings[:1]
-        weights = np.zeros((len(panels), len(_NOISE_RATIOS) + 1, count, y.max() + 1), dtype=np.float32)
-        whole = discriminants(x, y)
-        for found, (panel, own) in zip(weights, panels, strict=True):
-            known = len(panel) == count and own is targets
-            found[:, panel] = whole[:, panel] if known else discriminants(x[:, panel], y, own)
-        return cls(columns, mean, weights.reshape(-1, *weights.shape[2:]))
-
-    def scores(self, x: Array) -> Array:
+    def scores(self, x: Array, rows: Array) -> Array:
         """Shape (candidates, rows, classes)."""
-        return (x[:, self.columns] - self.mean) @ self.weights
+        scores = (take(x, rows, self.columns) - self.mean) @ self.weights.reshape(len(self.columns), -1)
+        return scores.reshape(len(rows), *self.weights.shape[1:]).transpose(1, 0, 2)
 
     def blended(self, shares: Array, width: int) -> Array:
         """The weights of the average, for all `width` columns."""
         weights = np.zeros((width, self.weights.shape[2]), dtype=np.float32)
-        weights[self.columns] = np.tensordot(shares, self.weights, 1)
+        weights[self.columns] = shares.astype(self.weights.dtype) @ self.weights
         return weights
 
 
 def cross_fitted(x: Array, y: Array, fold: Array, f: Array) -> tuple[list[Ridges], Array]:
     """The fit on all standardised rows, then those without each fold; and each row's scores from the latter.
 
-    `f` holds the F statistics of the same fits.
+    `f` holds the F statistics of the same fits, by which each screens the columns.
     """
-    fits, folds = [Ridges.fit(x, y, f[0])], fold_indices(fold)
-    unseen = np.zeros((len(fits[0].weights), len(y), y.max() + 1))
-    for (fit, validation), own in zip(folds, f[1:], strict=True):
-        if len(np.unique(y[fit])) > y.max():
-            fits.append(Ridges.fit(x[fit], y[fit], own))
-        else:  # a fold that holds a whole class says nothing
-            fits.append(Ridges(fits[0].columns, fits[0].mean, np.zeros_like(fits[0].weights)))
-        unseen[:, validation] = fits[-1].scores(x[validation])
+    x, folds = np.asfortranarray(x), fold_indices(fold)
+    screens, problems = [], []
+    for rows, own in zip([np.arange(len(y)), *(fit for fit, _ in folds)], f, strict=True):
+        known = take(x, rows, columns := top(own, MOST_SCREENED))
+        known -= (mean := known.mean(axis=0))
+        screens.append((columns, mean))
+        problems.append((known.T, *(part.astype(x.dtype) for part in _targets(y[rows], y.max() + 1))))
+    fits = [Ridges(*screen, weights) for screen, weights in zip(screens, batched(_candidates, problems), strict=True)]
+    unseen = np.zeros((fits[0].weights.shape[1], len(y), y.max() + 1))
+    for (_, validation), fit in zip(folds, fits[1:], strict=True):
+        unseen[:, validation] = fit.scores(x, validation)
     return fits, unseen
 
 
@@ -86,32 +71,82 @@ def blend_shares(unseen: Array, y: Array, prior: Array | float = 1.0) -> Array:
     return shares / max(shares.sum(), 1e-300) * np.sqrt(scores.shape[1]) / lengths
 
 
-def discriminants(x: Array, y: Array, targets: Array | None = None) -> Array:
+def discriminants(x: Array, y: Array) -> Array:
     """Ridge weights of centred columns, of shape (penalties, columns, classes)."""
-    variance = max(float(np.einsum("ij,ij->", x, x)) / len(x), 1e-6)
-    penalties = tuple(ratio * variance / len(x) for ratio in _NOISE_RATIOS)
-    targets = class_targets(y) if targets is None else targets
-    # The last has an infinite penalty: each feature counts alone, which suits those chosen for counting alone.
-    return _as_contrasts(np.array([*ridge_weights(x, targets, penalties), x.T @ targets.astype(x.dtype) / len(x)]), y)
+    contrasts = _as_contrasts(class_targets(y), y).astype(x.dtype)
+    return _ridges(x.T[None], _gram(x.T[None]), contrasts[None])[0].transpose(1, 0, 2)
 
 
-def mixed_model_statistics(x: Array, targets: Array) -> Array:
+def mixed_model_statistics(x: Block, gram: Block, targets: Block) -> Block:
     """Each centred column's score test, given the samples' overall similarity (Kang et al. 2010).
 
     A gene that merely follows a large module loses rank, and one that adds something of its own gains.
     """
-    wide = x.shape[1] > len(x)
-    gram = x @ x.T if wide else x.T @ x
-    penalty = max(float(np.trace(gram)) / len(x), 1e-6)
-    gram[np.diag_indices_from(gram)] += penalty
-    if wide:
-        whitening = solve_triangular(np.linalg.cholesky(gram), np.eye(len(x), dtype=x.dtype), lower=True)
-        x = whitening @ x
-        effects, information = x.T @ (whitening @ targets.astype(x.dtype)), np.einsum("ij,ij->j", x, x)
+    xp, (_, columns, rows) = namespace(x), x.shape
+    penalty, identity = _variance(gram, rows), _identity(gram)
+    if columns > rows:
+        both = whitened(gram + penalty * identity, xp.concat([x, targets.mT], axis=1))
+        x, targets = both[:, :columns], both[:, columns:].mT
+        effects, information = x @ targets, xp.einsum("bij,bij->bi", x, x)
     else:
-        inverse = cho_solve(cho_factor(gram.astype(float)), np.eye(len(gram)))
-        effects, information = inverse @ (x.T @ targets.astype(x.dtype)), 1 - penalty * inverse.diagonal()
-    return (effects**2).sum(axis=1) / np.maximum(information, 1e-6)
+        inverse = solve_positive(gram + penalty * identity, xp.broadcast_to(identity, gram.shape))
+        effects, information = inverse @ (x @ targets), 1 - penalty[:, 0] * xp.einsum("bii->bi", inverse)
+    return (effects**2).sum(axis=2) / information.clip(min=1e-6)
+
+
+def _candidates(x: Block, targets: Block, contrasts: Block) -> Array:
+    """The `Ridges.weights` of a batch, from `x` of shape (fits, columns, rows) in order of F, and `_targets`."""
+    xp, gram, (fits, count, _) = namespace(x), _gram(x), x.shape
+    each, by_f = xp.arange(fits, device=x.device)[:, None], xp.arange(count, device=x.device)[None]
+    rankings = [(by_f, 0), (xp.argsort(-mixed_model_statistics(x, gram, targets), stable=True), 0)]
+    if contrasts.shape[1] > 1:
+        rankings.append((xp.argsort(-abs(x @ contrasts[:, 1, :, -1:])[..., 0], stable=True), 1))
+    shape = (fits, count, len(_SIZES) * len(rankings) + 1, len(_NOISE_RATIOS) + 1, targets.shape[2])
+    weights = xp.zeros(shape, dtype=x.dtype, device=x.device)
+    whole = [_ridges(x, gram, contrasts[:, kind]) for kind in range(1 + (len(rankings) > 2 and count <= _SIZES[-1]))]
+    for number, (ranking, kind) in enumerate(rankings):
+        ranked = x[each, ranking[:, : max([0, *(size for size in _SIZES if size < count)])]]
+        for at, size in zip(range(number, shape[2], len(rankings)), _SIZES, strict=False):
+            if size < count:
+                panel = ranked[:, :size]
+                weights[:, :, at][each, ranking[:, :size]] = _ridges(panel, _gram(panel), contrasts[:, kind])
+            else:
+                weights[:, :, at] = whole[kind]
+    weights[:, :, -1] = whole[0]
+    return to_host(weights).reshape(fits, count, -1, shape[-1])
+
+
+def _ridges(x: Block, gram: Block, contrasts: Block) -> Block:
+    """Weights of shape (fits, columns, penalties, classes)."""
+    (_, columns, rows), products = x.shape, x @ contrasts
+    step, right = _variance(gram, rows) * _identity(gram), contrasts if columns > rows else products
+    solved = [solve_positive(gram + ratio * step, right) for ratio in _NOISE_RATIOS]
+    # The last has an infinite penalty: each feature counts alone, which suits those chosen for counting alone.
+    return namespace(x).stack([*(x @ one if columns > rows else one for one in solved), products / rows], axis=2)
+
+
+def _gram(x: Block) -> Block:
+    """Inner products of the rows or of the columns, whichever are fewer."""
+    return x.mT @ x if x.shape[1] > x.shape[2] else x @ x.mT
+
+
+def _variance(gram: Block, rows: int) -> Block:
+    return (namespace(gram).einsum("bii->b", gram) / rows).clip(min=1e-6)[:, None, None]
+
+
+def _identity(gram: Block) -> Block:
+    return namespace(gram).eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
+
+
+def _targets(y: Array, classes: int) -> tuple[Array, Array]:
+    """`class_targets`; and as contrasts, those and the trend's. Rows that lack a class say nothing.
+
+    Stages that lie along a line need half the coefficients. If they do not, the trend gets no weight.
+    """
+    if len(np.unique(y)) < classes:
+        return np.zeros((len(y), classes)), np.zeros((1 + (classes > 2), len(y), classes))
+    kinds = [class_targets(y), *([_trend_targets(y)] if classes > 2 else [])]
+    return kinds[0], _as_contrasts(np.array(kinds), y)
 
 
 def _trend_targets(y: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from staging.core.arrays import Array, top
+from staging.core.arrays import Array, take, top
 from staging.core.errors import InputError
 from staging.core.settings import Count
 from staging.core.targets import resolve
@@ -16,7 +16,7 @@ from staging.selection.distil import Distillation
 from staging.selection.floating import Path, closed_form_sfbs, mlxtend_sfbs
 from staging.selection.inner_cv import LEAST_RANKING_PENALTY, PENALTIES, InnerChoice
 from staging.selection.ranking import MOST_SCREENED, class_targets
-from staging.selection.ridge_blend import blend_shares, cross_fitted
+from staging.selection.ridge_blend import Ridges, blend_shares, cross_fitted
 
 _CRITERIA = {"ridge": "ridge regression on one-hot labels", "least_squares": "least squares on the class number"}
 # The inner folds only calibrate, so they start SFBS from fewer features: twice the panel and this many more.
@@ -43,8 +43,16 @@ class Sfbs(Selector):
     def screened(self) -> int | None:
         return MOST_SCREENED
 
+    @property
+    def uses_gpu(self) -> bool:
+        return self._blends and self.screened is not None
+
+    @property
+    def most_chosen(self) -> int:
+        return self.max_features or self.shortlist
+
     def select(self, candidates: Candidates) -> Selection:
-        most = min(self.max_features or self.shortlist, candidates.x.shape[1])
+        most = min(self.most_chosen, candidates.x.shape[1])
         return self._match_blend(candidates, most) if self._blends else self._fit_labels(candidates, most)
 
     def shortlisted(self, candidates: Candidates, penalty: float, blend: Array | None = None) -> Selection:
@@ -74,13 +82,9 @@ class Sfbs(Selector):
         shares = blend_shares(unseen, y)
         weights, *inner_weights = (fit.blended(shares, x.shape[1]) for fit in fits)
         ranked = self.shortlisted(candidates, LEAST_RANKING_PENALTY, _heaviest(weights, self.shortlist))
-        problem = Distillation.of(x, weights, self._with_unscreened(ranked.columns, candidates))
+        [problem] = Distillation.each([(x, weights, self._with_unscreened(ranked.columns, candidates))])
         size = problem.sufficient_size(self.min_features, most)
-        scores = np.zeros(unseen.shape[1:])
-        for (fit, validation), own in zip(fold_indices(candidates.fold), inner_weights, strict=True):
-            known = x[fit]
-            columns, found = Distillation.of(known, own, _heaviest(own, 2 * size + _INNER_SPARES)).panel(size)
-            scores[validation] = (x[np.ix_(validation, columns)] - known[:, columns].mean(axis=0)) @ found
+        scores = _unseen_scores(x, candidates.fold, fits[1:], inner_weights, size)
         inner = candidates.calibrated(_PENALTY_A_FEATURE_A_ROW * size / len(y), scores)
         sizes = [size, *(other for other in PANEL_SIZES if other <= len(problem.shortlist))]
         chosen, *by_size = (candidates.linear_panel(*problem.panel(count), inner) for count in sizes)
@@ -118,6 +122,19 @@ class Sfbs(Selector):
         return closed_form_sfbs(
             x / np.maximum(x.std(axis=0), 1e-6), class_targets(y), folds, inner.penalty * len(folds[0][0])
         )
+
+
+def _unseen_scores(x: Array, fold: Array, fits: list[Ridges], weights: list[Array], size: int) -> Array:
+    """Each row's scores by the panel that was cut from the blend of the inner fit that left it out."""
+    folds, scores = fold_indices(fold), np.zeros((len(x), weights[0].shape[1]))
+    known = (
+        (take(x, rows, fit.columns), own[fit.columns], _heaviest(own[fit.columns], 2 * size + _INNER_SPARES))
+        for (rows, _), fit, own in zip(folds, fits, weights, strict=True)
+    )
+    for (_, validation), fit, problem in zip(folds, fits, Distillation.each(known, size), strict=True):
+        at, found = problem.panel(size)
+        scores[validation] = (take(x, validation, fit.columns[at]) - fit.mean[at]) @ found
+    return scores
 
 
 def _heaviest(weights: Array, count: int) -> Array:

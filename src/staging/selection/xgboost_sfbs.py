@@ -36,7 +36,7 @@ class XgboostSfbs(Sfbs):
         if "xgboost" in self.rankers:
             gain = np.zeros(len(f))
             seed = derive_seed(candidates.seed, "xgboost")
-            gain[screened] = found = xgboost_gain(candidates.x[:, screened], y, self.trees, seed, candidates.device)
+            gain[screened] = found = xgboost_gain(candidates.x[:, screened], y, self.trees, seed)
             rankings.append(screened[top(found, int((found > 0).sum()))])  # never padded with zero-gain columns
         if "ridge" in self.rankers and blend is not None:
             rankings.append(blend[np.isin(blend, screened)])

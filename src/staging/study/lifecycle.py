@@ -1,6 +1,6 @@
 """How every run begins and ends, whether it is a study or a validation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from staging.core.quiet import quiet_libraries
@@ -8,6 +8,7 @@ from staging.core.settings import Settings
 from staging.data.checks import Inspection
 from staging.data.tasks import Task
 from staging.report import page
+from staging.run.aside import Aside
 from staging.run.evaluated import Evaluated
 from staging.run.folder import Run, claim, versions
 from staging.run.progress import Progress
@@ -25,15 +26,22 @@ def writing(settings: Settings, data: str) -> Iterator[Run]:
 
 
 def finish(
-    run: Run, inspection: Inspection, results: Sequence[Evaluated], task: Task, entries: Entries, progress: Progress
+    run: Run,
+    inspection: Inspection,
+    results: Sequence[Evaluated],
+    task: Task,
+    findings: Callable[[], Entries],
+    progress: Progress,
 ) -> Run:
-    """Write what every run has, and only then mark the run as finished. The main arm comes first."""
-    with progress.step("Scores"):
-        people, scores = (
-            write_people(run.path, inspection, results[0]),
-            write_scores(run.path, inspection, results, task, run.settings.explain.prevalence),
-        )
-        run = run.update(**merged(people, scores, entries), versions=versions())
+    """Write what every run has beside its own `findings`, and only then mark it as finished. The main arm is first."""
+
+    def scores(_: object) -> Entries:
+        people = write_people(run.path, inspection, results[0])
+        return merged(people, write_scores(run.path, inspection, results, task, run.settings.explain.prevalence))
+
+    with progress.step("Scores and findings"), Aside(scores, run.settings.workers) as scoring:
+        own = findings()
+        run = run.update(**merged(scoring.result(), own), versions=versions())
     with progress.step("Report"):
         page.write_report(run)
     return run.update(status="finished", seconds=progress.seconds, files=run.file_sizes())

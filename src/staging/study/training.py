@@ -2,10 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 from typing import Any
+
+import pandas as pd
 
 from staging.core.errors import InputError, some
 from staging.core.settings import Settings
@@ -14,6 +17,7 @@ from staging.data.cohort import Cohort
 from staging.data.cohort.symbols import read_gene_sets
 from staging.data.splits import make_splits
 from staging.run.arms import panel_arms, study_arms
+from staging.run.aside import Aside
 from staging.run.description import description
 from staging.run.devices import Devices
 from staging.run.engine import Engine
@@ -27,7 +31,7 @@ from staging.study.outputs.cohorts import write_cohorts
 from staging.study.outputs.evidence import feature_evidence, write_evidence
 from staging.study.outputs.final_model import write_model, write_own_tables
 from staging.study.outputs.formula import write_formula
-from staging.study.outputs.gene_lists import write_gene_lists
+from staging.study.outputs.gene_lists import FromModels, write_gene_lists
 from staging.study.outputs.grid import write_comparison
 from staging.study.outputs.importance import importance_table, write_importance
 from staging.study.outputs.people import write_sketch
@@ -39,7 +43,7 @@ log = logging.getLogger(__name__)
 def run_study(inspection: Inspection, plan: Plan, progress: Progress) -> Run:
     """Run or resume a study. A finished one is returned as it is."""
     cohort, settings = inspection.cohort, plan.settings
-    devices = Devices.choose(settings.accelerator, settings.scheduler)
+    devices = Devices.choose(settings.accelerator)
     _check_requests(cohort, settings)
     arms = study_arms(cohort, make_splits(cohort, settings.split, settings.resplits, settings.seed), plan)
     with writing(settings, arms[0].cohort.fingerprint + cohort.fingerprint) as run:
@@ -52,25 +56,40 @@ def run_study(inspection: Inspection, plan: Plan, progress: Progress) -> Run:
             log.info("This run is already finished, and was left as it is")
             return run
         log.info("Writing to %s", run.path)
-        engine = Engine(run.path, settings, devices, progress)
-        results = engine.run(arms)
-        if settings.panel_curves:
-            size = round(fmean(scored.steps["panel"] for scored in results[0].scored))
-            results += engine.run([arms[0], *panel_arms(arms[0], cohort, size)])[1:]
-        refits = engine.refits(arms[0], results[0])
-        with progress.step("Explanations and gene lists"):
-            entries = _write_findings(run.path, inspection, results, plan, refits)
-        entries |= {"reused": engine.reused, "devices": vars(devices)}
-        return finish(run, inspection, results, plan.task, entries, progress)
+        with Aside(partial(_write_genes, run.path, cohort, plan), settings.workers) as gene_lists:
+            engine = Engine(run.path, settings, devices, progress)
+            results = engine.run(arms)
+            if settings.panel_curves:
+                size = round(fmean(scored.steps["panel"] for scored in results[0].scored))
+                results += engine.run([arms[0], *panel_arms(arms[0], cohort, size)])[1:]
+            refits = engine.refits(arms[0], results[0])
+
+            def findings() -> Entries:
+                evidence, final = feature_evidence(results[0]), results[0].final
+                gene_lists.send((evidence, final[2].panel if final else []))
+                entries = _write_findings(run.path, inspection, results, plan, refits, evidence)
+                return merged(entries, gene_lists.result(), {"reused": engine.reused, "devices": engine.used})
+
+            return finish(run, inspection, results, plan.task, findings, progress)
+
+
+def _write_genes(folder: Path, cohort: Cohort, plan: Plan, from_models: FromModels) -> Entries:
+    if not cohort.features.gene_count:
+        return {"genes": None}
+    return write_gene_lists(folder, cohort.in_log_units(), plan.pipeline.scale, plan.settings, from_models)
 
 
 def _write_findings(
-    folder: Path, inspection: Inspection, results: Sequence[Evaluated], plan: Plan, refits: Sequence[Any]
+    folder: Path,
+    inspection: Inspection,
+    results: Sequence[Evaluated],
+    plan: Plan,
+    refits: Sequence[Any],
+    evidence: pd.DataFrame,
 ) -> Entries:
-    """Write what the models lean on, the final model and the gene lists."""
+    """Write what the models lean on, and the final model."""
     cohort, main, settings, pipeline = inspection.cohort, results[0], plan.settings, plan.pipeline
-    evidence, importance = feature_evidence(main), importance_table(results)
-    panel = main.final[2].panel if main.final else []
+    importance = importance_table(results)
     parts = (plan.task, pipeline.selector, pipeline.learner, pipeline.sampler)
     write_sketch(folder, inspection)
     write_formula(folder / "model", main, pipeline.selector.learns)
@@ -82,9 +101,6 @@ def _write_findings(
         write_model(folder, main, evidence, settings),
         write_own_tables(folder, main, pipeline.learner, refits),
         write_comparison(folder, results, importance, settings),
-        write_gene_lists(folder, cohort.in_log_units(), pipeline.scale, settings.explain, evidence, panel)
-        if cohort.features.gene_count
-        else {"genes": None},
     )
 
 

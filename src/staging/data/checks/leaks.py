@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
+from staging.core import statistics
 from staging.core.arrays import Array, column_chunks, correlations, mean_filled, one_hot, take, unit_columns
 from staging.core.settings import Data
 from staging.core.statistics import chi_square
@@ -115,7 +115,7 @@ def _follow_up_times(cohort: Cohort) -> list[str]:
     for rows in (np.ones(len(time), dtype=bool), samples["event"].to_numpy(bool)):
         for at, column in enumerate(values.T):
             if (known := rows & ~np.isnan(column)).sum() >= _LEAST_ROWS / 2:
-                ranks = rankdata(np.column_stack([column[known], time[known]]), axis=0)
+                ranks = statistics.ranks(np.column_stack([column[known], time[known]]))
                 restates[at] |= abs(correlations(ranks, ranks)[0, 1]) >= _RESTATES
     if not restates.any() and len(time) >= _LEAST_ROWS and values.shape[1] <= _MOST_PAIRED_MARKERS:
         restates = _later_of_a_pair(mean_filled(values), time)

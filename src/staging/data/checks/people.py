@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
-from scipy.stats import binom, fisher_exact, rankdata
+from scipy.special import bdtrc, ndtr
 
+from staging.core import statistics
 from staging.core.arrays import Array
 from staging.core.errors import InputError, option
 from staging.core.settings import Data
@@ -64,7 +64,7 @@ class _Pairs:
         same, other = (
             ((z[first] - z[second]) ** 2).sum(axis=1) for first, second in (self.same.T, self.neighbouring.T)
         )
-        ranks = rankdata(-np.r_[same, other])[: len(same)]
+        ranks = statistics.ranks(-np.r_[same, other])[: len(same)]
         share = (ranks.mean() - (len(same) + 1) / 2) / len(other)
         p = ndtr((0.5 - share) / np.sqrt((len(same) + len(other) + 1) / (12 * len(same) * len(other))))
         return float(share) if (share >= 0.7 and p < _CHANCE) or (share >= 0.95 and p < 1e-3) else 0.0
@@ -76,6 +76,8 @@ class _Pairs:
             difference = np.abs(trait[pairs[:, 0]] - trait[pairs[:, 1]])
             table.append([(difference <= within).sum(), (difference > within).sum()])
         share = table[0][0] / sum(table[0]) if sum(table[0]) >= 5 else np.nan
+        from scipy.stats import fisher_exact  # slow to import, and seldom needed
+
         return share, bool(share >= 0.75 and fisher_exact(table, "greater").pvalue < _CHANCE)
 
 
@@ -211,7 +213,7 @@ def _why_people(name: str, pairs: _Pairs, y: Array, likeness: float, traits: str
         return " (its repeats agree in sex or age)"
     share, beyond_neighbours = pairs.agreement(y)
     sizes, shares = np.bincount(pairs.codes[pairs.codes >= 0]), np.bincount(y + 1) / len(y)
-    by_chance = binom.sf(round(share * len(pairs.same)) - 1, len(pairs.same), shares @ shares) if share >= 0 else 1
+    by_chance = bdtrc(round(share * len(pairs.same)) - 1, len(pairs.same), shares @ shares) if share >= 0 else 1
     regular = sizes.var() < sizes.mean() / 4 and sizes.min() > 1
     if beyond_neighbours or (share >= 0.75 and by_chance < _CHANCE and (likeness or (regular and share == 1))):
         return " (its repeats agree in their class)"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.stats import binom
+from scipy.special import bdtrc
 
 from staging.core.arrays import Array, column_chunks, mean_filled, squared_distances, standardised, take, top
 from staging.core.statistics import orthonormal
@@ -167,7 +167,7 @@ def _usual_size(neighbours: Array) -> int:
         closed = _closed(neighbours, np.full(count, size))
         by_chance = _CLOSED_BY_CHANCE[min(size, len(_CLOSED_BY_CHANCE)) - 1]
         if closed.mean() >= 1 / 3:
-            chances[size] = binom.sf(closed.sum() // (size + 1) - 1, count // (size + 1), by_chance)
+            chances[size] = bdtrc(closed.sum() // (size + 1) - 1, count // (size + 1), by_chance)
     return min((size for size in chances if chances[size] < 1e-3), key=chances.__getitem__, default=0)
 
 

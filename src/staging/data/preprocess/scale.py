@@ -1,5 +1,6 @@
 """Putting expression on a log scale, with every sample at the same level."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from staging.core.arrays import Array, column_chunks, column_means, take
+from staging.core.device import Block, namespace
 from staging.core.errors import InputError, option
 from staging.core.statistics import differs_by_class
 from staging.core.storage import storable
@@ -18,7 +20,8 @@ _DESCRIPTIONS = {
     "intensity": "unlogged intensities, and given a generalised log2",
     "counts": "counts, and given a generalised log2",
 }
-_SAMPLED_COLUMNS, _LEVEL_GENES, _LEVEL_GENES_OF_COUNTS = 2000, 1000, 10_000
+_SAMPLED_ROWS, _SAMPLED_COLUMNS = 100, 2000
+_LEVEL_GENES, _LEVEL_GENES_OF_COUNTS = 1000, 10_000
 # In a smaller panel, what most features share may be the signal itself.
 _LEAST_TO_NORMALISE = 100
 _UNEVEN_SDS = 0.5
@@ -99,15 +102,15 @@ class Scale:
         ratios = self._plain_log(take(features.values, rows, columns[columns >= 0])) - self.reference[columns >= 0]
         return np.exp2(-_row_medians(ratios))[:, None]
 
-    def logged(self, values: Array, row_factors: Array | None) -> Array:
+    def logged(self, values: Block, row_factors: Block | None) -> Block:
         """Expression values on the log scale."""
+        xp = namespace(values)
         if self.zeros_missing:
-            values = np.where(values == 0, np.nan, values)
+            values = xp.where(values == 0, xp.nan, values)
         if self.kind == "log":
-            return values if row_factors is None else values + np.log2(row_factors)
+            return values if row_factors is None else values + xp.log2(row_factors)
         values = values if row_factors is None else values * row_factors
-        at_zero = np.float32(np.log2(self.offset / 2))
-        return np.arcsinh(values / np.float32(self.offset)) / np.float32(np.log(2)) + at_zero
+        return xp.asinh(values / self.offset) / math.log(2) + math.log2(self.offset / 2)
 
     def applied(self, features: Features) -> Features:
         """A whole cohort's features with their expression `logged`."""
@@ -152,7 +155,7 @@ def refuse_unsure_scale(features: Features, kind: str) -> None:
 
 
 def _sample(features: Features, rows: Array) -> Array:
-    count = features.gene_count
+    count, rows = features.gene_count, rows[:: -(-len(rows) // _SAMPLED_ROWS)]
     return take(features.values, rows, slice(0, count, max(1, count // _SAMPLED_COLUMNS)))
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from staging.core.arrays import Array, column_chunks, column_means, correlations, mean_filled, take
+from staging.core import device
+from staging.core.arrays import Array, column_means, correlations, mean_filled, take
+from staging.core.device import Block, to_device
 from staging.core.storage import storable
 from staging.data.cohort import Cohort, Features
 from staging.data.preprocess.nuisance import Nuisance, technical_variables
@@ -15,6 +17,8 @@ from staging.data.preprocess.scale import Scale
 from staging.data.preprocess.taming import UNTAMED, take_logs, taming_of, undo_log
 
 MOST_DISCRETE_VALUES = 3
+# What is left of a constant, or of a copy of the batch, is rounding error of this relative size.
+_ROUNDING = 1e-5
 _COLUMN_ARRAYS = ("is_gene", "effects", "fill", "shift", "spread", "deviation")
 
 
@@ -125,6 +129,15 @@ class Transform:
         return np.where(self.discrete, pd.factorize(np.array(self.input_features, dtype=object))[0], -1)
 
 
+class Corrected(NamedTuple):
+    """Some `genes` on the device: their `values` (genes, rows) once `effects` (genes, terms) are gone, and their SD."""
+
+    genes: slice
+    values: Block
+    effects: Block
+    spread: Block
+
+
 class Preprocessor:
     """Fits transforms on the training rows of one split. No other row is read."""
 
@@ -151,19 +164,32 @@ class Preprocessor:
         self._design = design.astype(np.float32)
         self._solver = np.linalg.pinv(design, rtol=1e-8).astype(np.float32)
 
-    def chunks(self, count: int, least: int = 256) -> Iterator[tuple[Transform, Array]]:
-        """Yield the transform and the training inputs of the first `count` features, a few at a time."""
-        for chunk in column_chunks(len(self._rows), count, least):
-            yield self._fit_columns(np.arange(chunk.start, chunk.stop))
+    def corrected_genes(self, least: int = 256) -> Iterator["Corrected"]:
+        """Yield the training rows of all genes, at `least` so many at a time, without the cost of their transforms."""
+        solver, design = to_device(self._solver.T), to_device(self._design.T)
+        factors = None if self._row_factors is None else to_device(self._row_factors.T)
+        for chunk in device.chunks(len(self._rows), self._features.gene_count, least):
+            block = self.scale.logged(device.gather(self._features.values, self._rows, chunk), factors)
+            xp, effects = device.namespace(block), block @ solver
+            if xp.isnan(effects).any():
+                block = device.to_host(block)
+                effects, block = to_device(self._remove_effects(block.T, True)[0].T), to_device(block)
+            else:
+                block -= effects @ design
+            spread = xp.sqrt(xp.einsum("ij,ij->i", block, block) / len(self._rows))
+            constant = spread**2 <= _ROUNDING**2 * (effects**2).sum(axis=1)
+            block[constant], spread[constant] = 0, xp.inf
+            yield Corrected(chunk, block, effects, spread)
 
     def fit(self, at: Array) -> tuple[Transform, Array]:
         """The transform of the features at some positions, and the training inputs. Constants are dropped."""
-        transform, x = self._fit_columns(at)
+        transform, x = self.fit_columns(at)
         if not (varying := transform.deviation > 0).all():
             transform, x = transform.keep(np.flatnonzero(varying)), x[:, varying]
         return _with_components(transform, x, self._features) if self._features.reductions else (transform, x)
 
-    def _fit_columns(self, at: Array) -> tuple[Transform, Array]:
+    def fit_columns(self, at: Array) -> tuple[Transform, Array]:
+        """As `fit`, with constants kept as zeros, and no principal components."""
         features = self._features
         levels: list[str | None] = [None] * len(at)
         if features.levels and len(at) and at.max() >= features.gene_count:
@@ -188,8 +214,7 @@ class Preprocessor:
             np.copyto(x, fill, where=missing)
         shift = x.min(axis=0) if self._minmax else np.zeros_like(fill)
         spread = x.max(axis=0) - shift if self._minmax else _root_mean_square(x)
-        # What is left of a constant, or of a copy of the batch, is rounding error.
-        constant = spread <= 1e-5 * np.maximum(np.abs(effects[0]), deviation)
+        constant = spread <= _ROUNDING * np.maximum(np.abs(effects[0]), deviation)
         spread[constant], deviation[constant] = np.inf, 0
         if self._minmax:
             x -= shift
@@ -200,7 +225,7 @@ class Preprocessor:
             self.scale, self.nuisance, names, levels, is_gene, *fitted, None, inputs, names, discrete, taming
         ), x
 
-    def _remove_effects(self, x: Array, corrected: Array) -> tuple[Array, Array, Array | None]:
+    def _remove_effects(self, x: Array, corrected: Array | bool) -> tuple[Array, Array, Array | None]:
         """Subtract means and nuisance effects in place. Return them, the SD before, and where values are missing."""
         mean = x.mean(axis=0)
         missing = np.isnan(x) if np.isnan(mean).any() else None

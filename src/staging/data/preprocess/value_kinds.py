@@ -13,15 +13,15 @@ _LEAST_ROWS, _LEAST_COLUMNS = 5, 20
 
 def kind_of(sample: Array) -> tuple[str, bool]:
     """Whether values of shape (samples, features) are `log`, `intensity` or `counts`, and whether that is sure."""
-    values = sample[~np.isnan(sample)]
+    values = np.sort(sample[~np.isnan(sample)])
     if not (positive := values[values > 0]).size:
         return "log", True
-    low, middle, upper, high = np.quantile(values, (0.01, 0.5, 0.95, 0.995))
+    low, middle, upper, high = _quantiles(values, 0.01, 0.5, 0.95, 0.995)
     if low < 0:
         skewed = high - middle > 2 * (middle - low)
         return "intensity" if upper > _LARGEST_LOG and skewed else "log", True
     # Estimated counts are whole for genes with one transcript, and filtering removes the lowest.
-    whole, least = np.mean(positive % 1 == 0), np.quantile(positive, 0.01)
+    whole, least = np.mean(positive == np.floor(positive)), _quantiles(positive, 0.01)[0]
     if (whole > 0.9 and least <= 5 and high > 20) or (whole > 0.2 and least <= 20 and high > 2 * _LARGEST_LOG):
         return "counts", True
     if high > _LARGEST_LOG:
@@ -43,6 +43,11 @@ def zeros_are_gaps(sample: Array, kind: str) -> bool:
         return False
     level = column_means(np.where(zero, np.nan, sample))
     return bool(zero[:, usual & (level >= np.quantile(level[usual], 0.75))].mean() > 0.02)
+
+
+def _quantiles(ordered: Array, *shares: float) -> Array:
+    """One sort is several times faster than `np.quantile`'s partitions."""
+    return ordered[np.round(np.multiply(shares, len(ordered) - 1)).astype(int)]
 
 
 def _growth_of_spread(sample: Array) -> float:

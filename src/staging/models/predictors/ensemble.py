@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from staging.core.arrays import Array, column_chunks
+from staging.core.arrays import Array
+from staging.core.device import Block, chunks, namespace, to_device, to_host
 from staging.core.storage import storable
 from staging.models.predictors.base import Predictor
 
@@ -39,28 +40,25 @@ class MLPEnsemble(Predictor):
 def deep_shap(network: MLPEnsemble, x: Array, background: Array) -> Array:
     """DeepLIFT's rescale rule, as in `shap.DeepExplainer`, for all members, rows and classes in a few products."""
     x, background = x.astype(np.float32), background.astype(np.float32)
-    members, inputs, width = network.weights[0].shape
-    classes = network.skip.shape[2]
-    references = network.layers(background)[:-1]
     values = (x - background.mean(axis=0))[:, :, None] * network.skip.mean(axis=0)
-    first = network.weights[0].transpose(0, 2, 1).reshape(members * width, inputs) / members
-    for rows in column_chunks(len(background) * max(members * width, inputs), len(x), least=1):
-        slopes = [
-            _secants(own, reference) for own, reference in zip(network.layers(x[rows])[:-1], references, strict=True)
-        ]
-        difference = x[rows, None] - background
-        for label in range(classes):
-            multiplier = slopes[-1] * network.weights[-1][:, None, :, label]
-            for slope, weight in zip(slopes[-2::-1], network.weights[-2:0:-1], strict=True):
-                multiplier = slope * (multiplier @ weight.transpose(0, 2, 1))
-            gradient = multiplier.transpose(1, 0, 2).reshape(-1, members * width) @ first
-            parts = np.einsum("rbi,rbi->ri", gradient.reshape(difference.shape), difference)
-            values[rows, :, label] += parts / len(background)
+    own, references = ([to_device(layer) for layer in network.layers(rows)[:-1]] for rows in (x, background))
+    first, *middle, last = map(to_device, network.weights)
+    (members, inputs, width), xp = first.shape, namespace(first)
+    first, given, usual = first.mT.reshape(-1, inputs) / members / len(background), to_device(x), to_device(background)
+    for rows in chunks(len(background) * max(members * width, inputs), len(x), least=1):
+        slopes = [_secants(layer[:, rows], reference) for layer, reference in zip(own, references, strict=True)]
+        difference = given[rows, None] - usual
+        for label in range(last.shape[2]):
+            multiplier = slopes[-1] * last[:, None, :, label]
+            for slope, weight in zip(slopes[-2::-1], middle[::-1], strict=True):
+                multiplier = slope * (multiplier @ weight.mT)
+            gradient = multiplier.swapaxes(0, 1).reshape(-1, members * width) @ first
+            values[rows, :, label] += to_host(xp.einsum("rbi,rbi->ri", gradient.reshape(difference.shape), difference))
     return values
 
 
-def _secants(own: Array, reference: Array) -> Array:
+def _secants(own: Block, reference: Block) -> Block:
     """ReLU's slope between each row and each background row; shape (members, rows x background, units)."""
     own, reference = own[:, :, None], reference[:, None]
-    rise = np.maximum(own, 0) + np.maximum(reference, 0)
-    return (rise / (np.abs(own) + np.abs(reference) + np.float32(1e-30))).reshape(len(own), -1, own.shape[-1])
+    slopes = (own.clip(min=0) + reference.clip(min=0)) / (abs(own) + 1e-30 + abs(reference))
+    return slopes.reshape(len(own), -1, own.shape[-1])

@@ -1,13 +1,13 @@
 """Writing the `genes` folder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from staging.core.errors import counted, joined, some
-from staging.core.settings import Explain
+from staging.core.settings import Settings
 from staging.core.statistics import q_values
 from staging.core.storage import write_csv, write_lines
 from staging.data.cohort import Cohort, Origin
@@ -15,9 +15,14 @@ from staging.data.cohort.symbols import MARKER_GENES, read_gene_sets
 from staging.genes import lists as genes
 from staging.genes.association import Association
 from staging.genes.hidden_factors import LEAST_PROBES
+from staging.genes.overview import distributions
+from staging.run.aside import Aside
 from staging.study.outputs import Entries
-from staging.study.outputs.gene_views import write_gene_views
+from staging.study.outputs.gene_views import write_components, write_gene_views
 from staging.study.outputs.meta import replicating_markers, with_meta_analysis, write_meta
+
+# Waits for the evidence on each feature, and the final panel.
+FromModels = Callable[[], tuple[pd.DataFrame, Sequence[str]]]
 
 _LIST_FILES = dict(zip(genes.CATEGORIES, ("ad_risk", "ad_moderate_risk", "ad_suppressor"), strict=True))
 _PROBES_WITH_CORRELATES = 1000
@@ -33,25 +38,29 @@ _RANKED_COLUMNS = (
 )
 
 
-def write_gene_lists(
-    folder: Path, cohort: Cohort, scale: str, explain: Explain, evidence: pd.DataFrame, panel: Sequence[str]
-) -> Entries:
-    """Test every probe, write the tables and lists, and return a summary for `run.json`."""
-    folder, features = folder / "genes", cohort.features
+def write_gene_lists(folder: Path, cohort: Cohort, scale: str, settings: Settings, from_models: FromModels) -> Entries:
+    """Test every probe, write the tables and lists, and return a summary for `run.json`.
+
+    Most of the work needs no model, and is done before `from_models` is waited for.
+    """
+    folder, features, explain = folder / "genes", cohort.features, settings.explain
     association = Association(cohort, scale)
     named, pathways = explain.cell_markers, read_gene_sets(explain.pathways) if explain.pathways else None
     cells = association.cell_scores(read_gene_sets(named) if named else cohort.origin.marker_genes or MARKER_GENES)
-    statistics = association.statistics(cells)
-    if (meta := write_meta(folder, cohort, scale)) is not None:
-        statistics = with_meta_analysis(statistics, meta)
+    with Aside(lambda _: write_meta(folder, cohort, scale, settings.workers), settings.workers) as pooling:
+        statistics, spreads = association.statistics(cells), distributions(association)
+        if (meta := pooling.result()) is not None:
+            statistics = with_meta_analysis(statistics, meta)
     probes = features.table.iloc[: features.gene_count].join(statistics).rename_axis("feature")
     write_csv(folder / "all_probes.csv", probes.drop(columns=_INTERNAL, errors="ignore").reset_index(), digits=5)
+    write_components(folder, association, probes, spreads)
 
+    evidence, panel = from_models()
     probes = probes.join(evidence[[*_MODEL_COLUMNS, "shap_direction"]]).fillna(dict.fromkeys(_MODEL_COLUMNS, 0))
     probes = probes.assign(in_final_panel=probes.index.isin(panel), model=genes.model_verdicts(probes))
     probes = genes.categorise(probes)
     markers = None if cohort.ordered else _class_markers(association, probes, meta)
-    write_gene_views(folder, association, probes, markers)
+    write_gene_views(folder, association, probes, markers, spreads)
     ranked = genes.ranked_probes(probes)
     ranked = ranked.assign(stand_ins=association.correlated_probes(ranked.index[:_PROBES_WITH_CORRELATES]))
     table = ranked.reindex(columns=[*_RANKED_COLUMNS, *(f"mean_{name}" for name in cohort.classes)]).reset_index()

@@ -14,10 +14,10 @@ _PROBES_WITH_VALUES = 100
 
 
 def write_gene_views(
-    folder: Path, association: Association, probes: pd.DataFrame, markers: pd.DataFrame | None
+    folder: Path, association: Association, probes: pd.DataFrame, markers: pd.DataFrame | None, spreads: pd.DataFrame
 ) -> None:
-    """Write every probe's distribution, each person's values of the strongest probes, and the components."""
-    cohort, spreads = association.cohort, overview.distributions(association)
+    """Write every probe's distribution, and each person's values of the strongest probes."""
+    cohort = association.cohort
     found = probes[["category", "log2_fold_change"]] if markers is None else _by_class(association, probes, markers)
     listed = found["category"].isin(CATEGORIES) if cohort.ordered else found["category"] != probes["category"]
     means = probes[[f"mean_{name}" for name in cohort.classes]]
@@ -35,6 +35,10 @@ def write_gene_views(
     }
     _write_parquet(folder / "expression.parquet", pd.DataFrame(values).astype({"feature": object}))
 
+
+def write_components(folder: Path, association: Association, probes: pd.DataFrame, spreads: pd.DataFrame) -> None:
+    """Write each person's place on the leading components."""
+    means = probes[[f"mean_{name}" for name in association.cohort.classes]]
     variance = (spreads.filter(regex="^sd_") ** 2).mean(axis=1) + means.var(axis=1, ddof=0)
     if len(scores := overview.components(association, variance.mask(probes["control"]).fillna(0).to_numpy())):
         write_csv(folder / "pca.csv", scores, digits=5)

@@ -6,23 +6,26 @@ import pandas as pd
 
 from staging.core.storage import write_csv
 from staging.data.cohort import Cohort
-from staging.genes.meta import meta_analysis, testable_cohorts
+from staging.genes.meta import meta_analysis, own_effects, testable_cohorts
+from staging.run.workers import Job, Workers
 
 # Where small sites hold more of the people than this, one model of everyone finds more.
 _MOST_LEFT_OUT = 0.25
 
 
-def write_meta(folder: Path, cohort: Cohort, scale: str) -> pd.DataFrame | None:
+def write_meta(folder: Path, cohort: Cohort, scale: str, worker_count: int | None) -> pd.DataFrame | None:
     """Write the meta-analysis across cohorts or sites, if there are several. Return it if it decides the lists."""
     column = cohort.unit or "site"
     if not cohort.known(column) or len(parts := testable_cohorts(cohort, column)) < 2:
         return None
-    meta = meta_analysis(parts, list(cohort.classes), scale)
+    with Workers([cohort], worker_count, trains=False) as workers:
+        own = dict(workers.run([Job(own_effects, 0, (rows, scale)) for rows in parts.values()]))
+    meta = meta_analysis({name: own[at] for at, name in enumerate(parts)}, cohort.features.genes)
     table = meta.reset_index()
     table.insert(1, "symbol", cohort.features.table["symbol"].reindex(meta.index).to_numpy())
     write_csv(folder / "meta.csv", table, digits=5)
     informative = cohort.samples.groupby(column)["label"].transform("nunique") > 1
-    covered = sum(len(part.y) for part in parts.values()) >= (1 - _MOST_LEFT_OUT) * informative.sum()
+    covered = sum(map(len, parts.values())) >= (1 - _MOST_LEFT_OUT) * informative.sum()
     return meta if cohort.unit and covered else None
 
 

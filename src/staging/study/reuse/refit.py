@@ -64,7 +64,7 @@ def score_refit(
     split = Split("00", 0, np.arange(first), np.arange(first, len(both.y)), "always" if harmonise else "never")
     arms = study_arms(both, [split], replace(plan, pipeline=replace(plan.pipeline, scale="log")))
     arms = [replace(arm, refitted=False) for arm in arms if arm.name != "technical" and arm.role != "horizon"]
-    engine, results = Engine(folder, settings, Devices.choose(settings.accelerator, settings.scheduler), progress), []
+    engine, results = Engine(folder, settings, Devices.choose(settings.accelerator), progress), []
     for result in engine.run(arms):
         features = result.cohort.features
         own = test.with_features(replace(features, values=features.values[first:]))

@@ -70,6 +70,6 @@ def validate(
             inspection,
             results,
             task,
-            merged(entries, evidence, write_replication(run.path, trained, test)),
+            lambda: merged(entries, evidence, write_replication(run.path, trained, test)),
             progress,
         )

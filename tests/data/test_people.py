@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.neighbors import NearestNeighbors
 
 import staging
 from helpers import advice, auc, cohort_of, expression, listed, markers, noise, plan_of, shifted
+from staging.core.neighbours import nearest, roughly_nearest
+from staging.data.checks import repeats
 from staging.run.arms import study_arms
 
 
@@ -146,3 +149,20 @@ def test_the_triplicates_of_a_public_set_are_found(public_data):
     first_of_three = cohort.samples.index.astype(int) // 3
     assert cohort.people_count == 57
     assert (pd.Series(first_of_three).groupby(cohort.people).nunique() == 1).mean() > 0.95
+
+
+def test_nearest_rows_match_scikit_learn():
+    x = np.random.default_rng(0).normal(size=(2500, 4)).astype(np.float32)
+    expected = NearestNeighbors(n_neighbors=5).fit(x).kneighbors()[1]
+    assert (nearest(x, 5)[0] == expected).mean() > 0.999 and (roughly_nearest(x, 5)[0] == expected).mean() > 0.99
+
+
+@pytest.mark.parametrize(("again", "noise", "every_pair"), [(40, 0.02, False), (3000, 0.45, True)])
+def test_among_many_rows_every_pair_is_compared_only_where_repeats_are_common(again, noise, every_pair, monkeypatch):
+    rng, rough = np.random.default_rng(0), []
+    x = rng.normal(size=(8500 - again, 60))
+    x = np.vstack([x, x[:again] + noise * rng.normal(size=(again, 60))])
+    monkeypatch.setattr(repeats, "roughly_nearest", lambda *given: rough.append(1) or roughly_nearest(*given))
+    first, second = repeats.repeats(x, pd.DataFrame(index=range(8500))).T
+    assert (second - first == 8500 - again).sum() == again >= 0.95 * len(first)
+    assert bool(rough) != every_pair

@@ -43,7 +43,7 @@ def test_every_model_learns_is_calibrated_explains_itself_and_is_stored_as_array
     np.testing.assert_allclose(probabilities.mean(axis=0), new.prevalence, atol=0.06)
     sizes = np.abs(shap_values(classifier, new.x[:30], rows.x[:50])).mean(axis=(0, 2))
     assert sizes.argmax() in (0, 1)
-    storage.save(tmp_path / "model.npz", classifier)
+    storage.save(tmp_path / "model.npz", classifier.for_storage())
     np.testing.assert_array_equal(storage.load(tmp_path / "model.npz").probabilities(new.x), probabilities)
 
 

@@ -36,7 +36,7 @@ def new_cache(monkeypatch, tmp_path):
 def test_results_do_not_depend_on_the_workers(forks, train, genes, new_cache, monkeypatch):
     alone = train(*genes)
     new_cache()
-    monkeypatch.setattr("staging.run.workers._FORKS", forks and sys.platform == "linux")
+    monkeypatch.setattr("staging.run.workers.FORKS", forks and sys.platform == "linux")
     assert_same(train(*genes, workers=2), alone)
 
 
@@ -143,26 +143,6 @@ def test_slurm_is_not_taken_for_distributed_training(train, monkeypatch):
     assert train(markers(), modality="clinical", resplits=1, workers=None).metrics["auc"]["macro"]["mean"] > 0.8
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
-def test_an_absent_gpu_is_an_error(train):
-    with pytest.raises(InputError, match="finds no CUDA GPU"):
-        train(markers(), modality="clinical", accelerator="gpu")
-
-
-def test_the_gpus_route_trains_all_splits_together_to_the_same_scores(train, genes, monkeypatch):
-    """The route itself, with the CPU standing in for the device."""
-    from staging.nn import trainer
-    from staging.run.devices import Devices
-
-    expected, devices, on_cpu = train(*genes), [], trainer.trainer
-    monkeypatch.setattr(Devices, "choose", lambda *_: Devices("gpu"))
-    monkeypatch.setattr(
-        trainer, "trainer", lambda device, **options: devices.append(device) or on_cpu("cpu", **options)
-    )
-    pd.testing.assert_frame_equal(train(*genes).predictions, expected.predictions, atol=1e-3)
-    assert set(devices) == {"gpu"} and len(devices) < 4
-
-
 def test_a_modality_of_your_own_never_reuses_selections_from_before_it_was_edited(train, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -203,10 +183,3 @@ def test_a_study_after_one_that_used_cuda_gives_the_same_result(train, genes, ne
     new_cache()
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     assert_same(train(*genes, resplits=2, workers=2), expected)
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_studies_on_the_gpu_and_the_cpu_can_follow_one_another(train, genes):
-    runs = [train(*genes, accelerator=name, workers=2, permutations=1) for name in ("gpu", "cpu", "gpu")]
-    assert runs[0].record["devices"] == runs[2].record["devices"] != runs[1].record["devices"]

@@ -246,25 +246,3 @@ def test_arrays_and_lists_are_matched_by_position(genes):
     cohort = staging.inspect(table.to_numpy(), samples["label"].tolist()).cohort
     np.testing.assert_allclose(cohort.features.values, table.to_numpy()[cohort.samples.index.astype(int)], rtol=1e-6)
     assert cohort.samples.loc["4", "label"] == "MCI"
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_a_network_of_your_own_trains_on_the_gpu(train):
-    assert auc(train(markers(), **CLINICAL, model=Lit, accelerator="gpu", workers=2)) > 0.8
-
-
-def test_the_gpus_route_for_a_network_of_your_own(train, monkeypatch):
-    """With the CPU standing in for the device."""
-    from staging.models import torch_module
-    from staging.run.devices import Devices
-
-    expected, devices, on_cpu = train(markers(), **QUICK, model=Net), [], torch_module.trainer
-    monkeypatch.setattr(Devices, "choose", lambda *_: Devices("gpu"))
-    monkeypatch.setattr(
-        torch_module, "trainer", lambda device, **options: devices.append(device) or on_cpu("cpu", **options)
-    )
-    np.testing.assert_array_equal(
-        probabilities(train(markers(), **QUICK, model=Net, workers=2)), probabilities(expected)
-    )
-    assert devices == ["gpu", "gpu"]

@@ -115,6 +115,7 @@ def test_boosting_through_blocks_of_columns_is_xgboosts_own_boosting(classes, mo
     whole = xgboost_gain(x, y, trees, 0)
     monkeypatch.setattr("staging.selection.ranking._COLUMNS_A_BLOCK", 20)
     assert set(np.argsort(-whole)[:3]) == set(np.argsort(-xgboost_gain(x, y, trees, 0))[:3]) == {0, 20, 40}
+    x = x.round().clip(-1, 2)  # so few values that any binning keeps them all
     # Where every block is a copy of one column, it cannot matter which a round is given.
     stock = XGBClassifier(n_estimators=9, max_depth=2, max_bin=16, learning_rate=0.2, n_jobs=1).fit(x[:, :1], y)
     gains = stock.get_booster().trees_to_dataframe().query("Feature != 'Leaf'")
@@ -129,7 +130,7 @@ def test_sfbs_on_a_covariance_chooses_mlxtends_subsets(count, seed):
     rng = np.random.default_rng(seed)
     x, y = rng.normal(size=(40, count)) @ rng.normal(size=(count, count)), rng.normal(size=(40, 2))
     x, y, everyone = x - x.mean(axis=0), y - y.mean(axis=0), np.arange(40)
-    ours = quadratic_sfbs(x.T @ x / 40, x.T @ y / 40)
+    [ours] = quadratic_sfbs(x.T[None] @ x / 40, x.T[None] @ y / 40, np.ones(1, int))
     theirs = mlxtend_sfbs(x, y, [(everyone, everyone)], LinearRegression(), MSE)
     np.testing.assert_array_equal(ours.subsets, theirs.subsets)
     np.testing.assert_allclose(ours.scores, 2 * theirs.scores + y.var(axis=0).sum(), atol=1e-8)
@@ -139,7 +140,7 @@ def test_a_distilled_panel_is_least_squares_on_real_and_shrinking_rows():
     rng = np.random.default_rng(0)
     x, weights = rng.normal(size=(20, 40)), rng.normal(size=(40, 2))
     x -= x.mean(axis=0)
-    columns, found = Distillation.of(x, weights, np.arange(30)).panel(7)
+    columns, found = Distillation.each([(x, weights, np.arange(30))])[0].panel(7)
     rows = np.vstack([x / 20**0.5, 2**0.5 * np.eye(40)])
     np.testing.assert_allclose(found, np.linalg.lstsq(rows[:, columns], rows @ weights)[0])
 
@@ -151,7 +152,10 @@ def test_the_mixed_model_statistic_is_that_of_generalised_least_squares(columns)
     covariance = x @ x.T + (x**2).sum() / 30 * np.eye(30)
     fits = [GLS(target, column, covariance).fit() for column in x.T]
     expected = [fit.tvalues[0] ** 2 * fit.scale for fit in fits]
-    np.testing.assert_allclose(mixed_model_statistics(x, target[:, None]), expected, rtol=1e-6)
+    gram = x.T @ x if columns < 30 else x @ x.T
+    np.testing.assert_allclose(
+        mixed_model_statistics(x.T[None], gram[None], target[None, :, None])[0], expected, rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize(("rows", "columns", "strong", "shift"), [(65, 500, 1, 3), (130, 2000, 1, 3), (90, 5000, 3, 2)])

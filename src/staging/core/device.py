@@ -5,7 +5,7 @@ problems are solved as one batch, since one alone would leave a card idle.
 """
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
@@ -17,7 +17,7 @@ from staging.core.arrays import Array, column_chunks
 
 # A NumPy array or a torch tensor.
 Block = Any
-Kernel = Callable[..., Sequence[Any]]
+Kernel = Callable[..., Iterable[Any]]
 _T = TypeVar("_T")
 _Problem = tuple[Array, ...]
 

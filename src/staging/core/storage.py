@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import io
 import json
-import os
 import re
 import uuid
 from collections.abc import Iterable, Iterator
@@ -15,7 +14,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from platformdirs import user_cache_path
 
 from staging.core.errors import InputError
 from staging.core.targets import require_trust, resolve
@@ -29,11 +27,6 @@ _T = TypeVar("_T")
 _STORABLE: dict[str, type] = {}
 # What a spreadsheet would run as a formula. Leading apostrophes are included so that escaping is reversible.
 _FORMULA = r"'*(?![+-]?([\d.]+(e[+-]?\d+)?)?$)[=+\-@\t\r]"
-
-
-def cache_folder() -> Path:
-    """Where downloads, simulated cohorts and selections are kept; `STAGING_CACHE` moves it."""
-    return Path(os.environ.get("STAGING_CACHE") or user_cache_path("staging")).expanduser()
 
 
 @contextmanager

@@ -4,9 +4,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from staging.core.arrays import Array, column_chunks, squared_distances
+from staging.core.arrays import Array, squared_distances
 from staging.core.components import Component, estimator_with, seeded
 from staging.core.errors import InputError
+from staging.core.neighbours import nearest
 
 _NEIGHBOURS, _DANGER_NEIGHBOURS = 5, 10
 
@@ -68,12 +69,12 @@ class BorderlineSmote(Sampler):
         counts = np.bincount(y)
         rows, labels, fallback = [x], [y], []
         for label in np.flatnonzero((counts > 0) & (counts < counts.max())):
-            real = x[y == label]
-            strangers = y[_nearest(real, x, _DANGER_NEIGHBOURS)] != label
+            real = x[members := np.flatnonzero(y == label)]
+            strangers = y[nearest(x, _DANGER_NEIGHBOURS, members)[0]] != label
             borderline = (2 * strangers.sum(axis=1) >= strangers.shape[1]) & ~strangers.all(axis=1)
             if not borderline.any():
                 fallback.append(int(label))
-            made = _interpolated(real[borderline] if borderline.any() else real, real, counts.max() - len(real), seed)
+            made = _interpolated(real, np.flatnonzero(borderline | ~borderline.any()), counts.max() - len(real), seed)
             rows.append(_with_real_categories(made, real, discrete))
             labels.append(np.full(len(made), label))
         return Resampled(np.concatenate(rows), np.concatenate(labels), fallback)
@@ -89,22 +90,11 @@ def _with_real_categories(made: Array, real: Array, discrete: Array) -> Array:
     return made
 
 
-def _interpolated(starts: Array, real: Array, count: int, seed: int) -> Array:
-    """New rows, each on the way from one of the `starts` to one of its nearest `real` rows."""
+def _interpolated(real: Array, starts: Array, count: int, seed: int) -> Array:
+    """New rows, each on the way from one of the real rows at `starts` to one of its nearest."""
     if len(real) == 1:
         return np.repeat(real, count, axis=0)
-    neighbours, state = _nearest(starts, real, _NEIGHBOURS), np.random.RandomState(seed)
-    row, rank = np.divmod(state.randint(neighbours.size, size=count), neighbours.shape[1])
-    return (starts[row] + state.uniform(size=(count, 1)) * (real[neighbours[row, rank]] - starts[row])).astype(
-        real.dtype
-    )
-
-
-def _nearest(some: Array, among: Array, count: int) -> Array:
-    """For `some` of the rows `among`, the positions of the nearest others, in order."""
-    count, found = min(count, len(among) - 1), []
-    for rows in column_chunks(len(among), len(some), least=16):
-        distances = squared_distances(some[rows], among)
-        near = np.argpartition(distances, count, axis=1)[:, : count + 1]
-        found.append(np.take_along_axis(near, np.take_along_axis(distances, near, axis=1).argsort(axis=1), axis=1))
-    return np.vstack(found)[:, 1:]
+    neighbours, state = nearest(real, _NEIGHBOURS, starts)[0], np.random.RandomState(seed)
+    at, rank = np.divmod(state.randint(neighbours.size, size=count), neighbours.shape[1])
+    start, end = real[starts[at]], real[neighbours[at, rank]]
+    return (start + state.uniform(size=(count, 1)) * (end - start)).astype(real.dtype)

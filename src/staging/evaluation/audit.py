@@ -117,5 +117,5 @@ def _within_cohorts(held: HeldOut, own: Array, cohort: Cohort, drawn: Array) -> 
     units = cohort.units[held.rows]
     parts = (np.flatnonzero(own & (units == name)) for name in np.unique(units[own]))
     return mean_of_known(
-        [macro_auc(cohort.y[held.rows[at]], held.probabilities[at], drawn[:, held.rows[at]]) for at in parts]
+        [macro_auc(cohort.y[held.rows[at]], held.probabilities[at], drawn.take(held.rows[at], axis=1)) for at in parts]
     )

@@ -25,9 +25,17 @@ def ranked_totals(positive: Array, score: Array, weights: Array) -> tuple[Array,
     """The weight of positives and of negatives at each distinct score, highest first."""
     order = np.argsort(-score, kind="stable")
     starts = np.flatnonzero(np.r_[True, np.diff(score[order]) != 0])
-    ordered = weights[:, order]
-    hits = np.add.reduceat(ordered * positive[order], starts, axis=1)
-    return hits, np.add.reduceat(ordered, starts, axis=1) - hits
+    ordered = weights.take(order, axis=1)
+    hits = ordered * positive[order]
+    if len(starts) < len(score):
+        hits, ordered = (np.add.reduceat(values, starts, axis=1) for values in (hits, ordered))
+    return hits, ordered - hits
+
+
+def roc_area(hits: Array, misses: Array) -> Array:
+    """The AUC of each row of `ranked_totals`; NaN where a side is empty."""
+    above = np.einsum("ij,ij->i", misses, hits.cumsum(axis=1)) - np.einsum("ij,ij->i", misses, hits) / 2
+    return _ratio(above, hits.sum(axis=1) * misses.sum(axis=1))
 
 
 def areas(positive: Array, score: Array, weights: Array) -> tuple[Array, Array]:
@@ -36,13 +44,13 @@ def areas(positive: Array, score: Array, weights: Array) -> tuple[Array, Array]:
         return np.full(len(weights), np.nan), np.full(len(weights), np.nan)
     hits, misses = ranked_totals(positive, score, weights)
     found, called = hits.cumsum(axis=1), (hits + misses).cumsum(axis=1)
-    roc = _ratio((misses * (found - hits / 2)).sum(axis=1), found[:, -1] * misses.sum(axis=1))
-    return roc, _ratio((hits * found / np.maximum(called, 1e-300)).sum(axis=1), found[:, -1])
+    return roc_area(hits, misses), _ratio((hits * found / np.maximum(called, 1e-300)).sum(axis=1), found[:, -1])
 
 
 def macro_auc(y: Array, probabilities: Array, weights: Array) -> Array:
     """The mean of the one-against-rest AUCs."""
-    return mean_of_known([areas(y == code, score, weights)[0] for code, score in enumerate(probabilities.T)])
+    totals = (ranked_totals(y == code, score, weights) for code, score in enumerate(probabilities.T))
+    return mean_of_known([roc_area(*found) for found in totals]) if len(y) else np.full(len(weights), np.nan)
 
 
 def all_metrics(

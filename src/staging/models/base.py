@@ -33,12 +33,15 @@ class Fitted:
         The logits, classes and weights of some training rows, from fits that left them out.
     record
         What the fit chose or fell back on.
+    out_of_bag
+        Every training row's logits from parts of the model that left it out. They set cutoffs, but not the scale.
     """
 
     predictor: Predictor
     impurity: Array | None = None
     unseen: tuple[Array, Array, Array] | None = None
     record: dict[str, Any] = field(default_factory=dict)
+    out_of_bag: Array | None = None
 
 
 def _no_logger(split: str) -> None:

@@ -30,7 +30,7 @@ class Blend(RowsLearner):
     """Every candidate is weighted by its likelihood on inner folds, in which all ranking is repeated."""
 
     title: ClassVar[str] = (
-        "an average of ridge regressions on all features and on the best 1 to 2,000, additive models of all "
+        "an average of ridge regressions on all features and on the best 1 to 1,000, additive models of all "
         "features, gradient-boosted trees and a random forest, weighted by cross-validation within the training rows"
     )
     defaults: ClassVar[dict[str, Any]] = {"trees": 60}
@@ -78,4 +78,4 @@ def _dense(shape: Array, y: Array, folds: list[tuple[Array, Array]]) -> tuple[Ar
 def _grown(training: Training, rows: Array, columns: Array, trees: int) -> list[Forest]:
     part = replace(training, x=training.x[:, columns]).rows(rows)
     fits: list[Any] = [kind.fit_rows(part, **kind.defaults | own | {"n_estimators": trees}) for kind, own in _TREES]
-    return [fit.predictor for fit in fits]
+    return [fit.predictor.for_storage() for fit in fits]

@@ -24,9 +24,7 @@ _DECAY_A_PENALTY = 0.1
 # Where early stopping can be trusted, hidden layers stay free to find what a linear model cannot see.
 _FREE_HIDDEN_DECAY = 0.01
 # Where it cannot, they stay close to the guide, which learnt from all features and was tested on unseen rows.
-_GUIDED_DECAY = 1.0
-# The fall in early-stopping loss that counts. Beside a guide, selection flatters those rows, so a small one is no sign.
-_LEAST_GAIN, _LEAST_GUIDED_GAIN = 1e-4, 1e-2
+_GUIDED_DECAY, _GUIDED_EPOCHS = 1.0, 8
 _LEAST_STEPS = 3
 # Below about this many rows in a step, a CPU spends its time on overhead, so more splits share the step.
 _ROWS_A_STEP = 1024
@@ -64,7 +62,7 @@ class Mlp(Learner):
         for hyperparameters, group in together.items():
             networks = EnsembleModule([ensembles[at] for at in group], hyperparameters)
             with trainer(runtime.device, max_epochs=1) as fitter:
-                fitter.fit(networks, range(self.max_epochs))
+                fitter.fit(networks, range(hyperparameters.epochs))
             for position, at in enumerate(group):
                 weights, biases, skip, epochs = networks.best(position)
                 fitted[at] = _with_unseen(MLPEnsemble(weights, biases, skip), epochs, ensembles[at], folds[at])
@@ -103,14 +101,14 @@ class Mlp(Learner):
     def _schedule(self, training: Training, ensemble: "Ensemble") -> dict[str, Any]:
         """The hyperparameters of one split, which depend on that split alone."""
         rows = max(len(member.y) for member in ensemble.members)
-        steps, least_gain = ceil(rows / self.batch_size), _LEAST_GAIN
+        steps, epochs = ceil(rows / self.batch_size), self.max_epochs
         skip_decay = hidden_decay = (
             _DECAY_A_PENALTY * training.penalty if self.weight_decay == "auto" else self.weight_decay
         )
         if self.weight_decay == "auto" and training.logit_spread is None:
             hidden_decay = min(hidden_decay, _FREE_HIDDEN_DECAY)
         elif self.weight_decay == "auto" and ensemble.guide is not None:
-            skip_decay, hidden_decay, least_gain = _GUIDED_DECAY, _GUIDED_DECAY, _LEAST_GUIDED_GAIN
+            skip_decay, hidden_decay, epochs = _GUIDED_DECAY, _GUIDED_DECAY, min(epochs, _GUIDED_EPOCHS)
         return {
             **{
                 name: getattr(self, name)
@@ -118,7 +116,7 @@ class Mlp(Learner):
             },
             "steps": max(steps, _LEAST_STEPS),
             "batch": min(self.batch_size, 16 * ceil(rows / steps / 16)),
-            "least_gain": least_gain,
+            "epochs": epochs,
             "skip_decay": skip_decay,
             "hidden_decay": hidden_decay,
         }

@@ -9,11 +9,13 @@ from sklearn.tree import DecisionTreeClassifier
 from staging.data.training import Training
 from staging.models.base import Fitted, RowsLearner
 from staging.models.predictors import Forest
-from staging.models.predictors.forest import joined
+from staging.models.predictors.forest import GrownForest, joined
+
+_LEAST_VOTES = 20
 
 
 class RandomForest(RowsLearner):
-    """Bagged scikit-learn trees. `RandomForestClassifier` spends longer cloning and checking each than growing it."""
+    """scikit-learn trees on bootstrap samples of people. `RandomForestClassifier` spends longer on checks."""
 
     title: ClassVar[str] = "a random forest"
     defaults: ClassVar[dict[str, Any]] = {"n_estimators": 200, "max_features": "sqrt", "min_samples_leaf": 3}
@@ -25,10 +27,16 @@ class RandomForest(RowsLearner):
             params["max_features"] = min(params["max_features"], x.shape[1])
         state = np.random.RandomState(training.seed)
         grower = DecisionTreeClassifier(random_state=state, **params).fit(x[:2], y[:2])  # checks the parameters, once
-        trees = []
+        people, trees = np.unique(training.groups, return_inverse=True)[1], []
+        count, votes = people.max() + 1, np.zeros((len(y), training.classes))
         with config_context(assume_finite=True, skip_parameter_validation=True):
             for _ in range(n_estimators):
-                times_drawn = np.bincount(state.randint(len(y), size=len(y)), minlength=len(y)).astype(float)
-                trees.append(grower.fit(x, y, sample_weight=times_drawn, check_input=False).tree_)
+                times_drawn = np.bincount(state.randint(count, size=count), minlength=count)[people].astype(float)
+                trees.append(tree := grower.fit(x, y, sample_weight=times_drawn, check_input=False).tree_)
+                left_out = np.flatnonzero(times_drawn == 0)
+                votes[left_out] += tree.predict(x[left_out])
         forest = joined(Forest, trees, [tree.value[:, 0] / len(trees) for tree in trees], np.zeros(training.classes))
-        return Fitted(forest, np.mean([tree.compute_feature_importances() for tree in trees], axis=0))
+        impurity = np.mean([tree.compute_feature_importances() for tree in trees], axis=0)
+        enough = not self.oversample and (totals := votes.sum(axis=1, keepdims=True)).min() >= _LEAST_VOTES
+        unseen = forest.as_logits(votes / totals) if enough else None
+        return Fitted(GrownForest(**vars(forest), trees=trees), impurity, out_of_bag=unseen)

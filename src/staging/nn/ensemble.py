@@ -13,6 +13,8 @@ from torch import Tensor
 from staging.core.arrays import Array, derive_seed, generator, one_hot
 from staging.nn.perceptrons import Perceptrons
 
+_LEAST_IMPROVEMENT = 1e-4
+
 
 class Member(NamedTuple):
     """The rows that one network trains on, and those that it stops on."""
@@ -44,7 +46,7 @@ class Hyperparameters:
     dropout: float
     learning_rate: float
     patience: int
-    least_gain: float
+    epochs: int
     steps: int
     batch: int
     skip_decay: float
@@ -125,7 +127,7 @@ class EnsembleModule(lightning.LightningModule):
         fitted = self.networks(self.stopping_x.mT)[-1].log_softmax(dim=1)
         loss = -((fitted * self.stopping_y).sum(dim=1) * self.stopping_weights).sum(dim=1).cpu().numpy()
         waiting = epoch - self._best_epoch <= self.settings.patience
-        better = waiting & (loss < self._best_loss - self.settings.least_gain)
+        better = waiting & (loss < self._best_loss - _LEAST_IMPROVEMENT)
         self._best_loss[better], self._best_epoch[better] = loss[better], epoch
         self.networks.keep(torch.from_numpy(better | (epoch == 0)).to(self.device))
         for split, losses in zip(self.splits, loss.reshape(len(self.splits), -1), strict=True):

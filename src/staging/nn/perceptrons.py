@@ -107,7 +107,7 @@ class Perceptrons(nn.Module):
         def arrays(*parts: Tensor) -> list[Array]:
             return [part[networks].mT.cpu().numpy().copy() for part in parts]
 
-        return arrays(*weights), arrays(*biases), *arrays(skip + self.guide)
+        return arrays(*weights), arrays(*biases), arrays(skip + self.guide)[0]
 
     @cached_property
     def _live(self) -> tuple[_Layers, _Layers, tuple[Tensor, ...]]:

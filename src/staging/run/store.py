@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from staging.core import storage
+from staging.core.cache import cache_folder, used
 from staging.core.errors import InputError
 from staging.core.targets import described, fingerprint, has_file, names_in, resolve
 from staging.data.splits import Split
@@ -30,7 +31,7 @@ class Slot:
     def get(self) -> Any:
         """The stored result, or None."""
         found = self._read(self.path)
-        if found is None and self.shared and (found := self._read(self.shared)) is not None:
+        if found is None and self.shared and (found := self._read(used(self.shared))) is not None:
             self._write(self.path, found)
         return found
 
@@ -67,7 +68,7 @@ class Store:
         folder = self._folder if arm.explained else self._folder / "arms" / arm.name
         key, shared = self.keys(arm, split)[stage], None
         if stage == "prepare" and self._pipeline(arm.pipeline).shareable:
-            shared = storage.cache_folder() / "selections" / f"{key}.npz"
+            shared = cache_folder() / "selections" / f"{key}.npz"
         return Slot(folder / "resplits" / split.name / f"{stage}.npz", key, shared)
 
     def _keys(self, arm: Arm, split: Split) -> dict[Stage, str]:

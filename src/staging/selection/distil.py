@@ -47,7 +47,7 @@ class Distillation:
 
 def _moments(x: Array, weights: Array, shortlist: Array) -> tuple[Array, Array, float]:
     """The shrunken covariance of the shortlist, that with the score, and the score's variance."""
-    shrinkage = min(_MOST_SHRINKAGE, max(np.count_nonzero(weights.any(axis=1)), 1) / len(x))
+    shrinkage = min(_MOST_SHRINKAGE, max(int(weights.any(axis=1).sum()), 1) / len(x))
     score, listed = x @ weights, x[:, shortlist].astype(float)
     score, listed = score - score.mean(axis=0), listed - listed.mean(axis=0)
     covariance = listed.T @ listed / len(x) + shrinkage * np.eye(len(shortlist))

@@ -14,7 +14,7 @@ from staging.core.arrays import Array, generator, one_hot, top
 from staging.core.device import Block, namespace, to_device, to_host
 from staging.core.settings import Count, Section
 
-MOST_SCREENED = 2000
+MOST_SCREENED = 1000
 _COLUMNS_A_BLOCK = 200
 
 

@@ -13,7 +13,7 @@ from staging.core.device import Block, batched, namespace, solve_positive, to_ho
 from staging.data.splits import fold_indices
 from staging.selection.ranking import MOST_SCREENED, class_targets
 
-_SIZES = (1, 3, 10, 30, 100, 300, 1000)
+_SIZES = (1, 3, 10, 30, 100, 300)
 # The ratio of noise to signal that each penalty expects.
 _NOISE_RATIOS = (0.3, 3.0)
 # The power of the likelihood. Candidates share their errors, so the full likelihood would trust the luckiest.

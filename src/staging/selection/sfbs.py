@@ -62,7 +62,7 @@ class Sfbs(Selector):
     def describe(self, done: Mapping[str, Any]) -> str:
         if self._blends:
             return (
-                "Ridge regressions on the best 1 to 2,000 features were averaged by their likelihood in "
+                f"Ridge regressions on the best 1 to {MOST_SCREENED:,} features were averaged by their likelihood in "
                 f"{self.folds}-fold cross-validation within the training rows. Sequential floating backward selection "
                 f"then found the smallest panel that reproduced that score, with a median size of {done['panel']:.0f}."
             )

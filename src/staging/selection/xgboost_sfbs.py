@@ -17,7 +17,7 @@ from staging.selection.sfbs import Sfbs
 class XgboostSfbs(Sfbs):
     """SFBS from a shortlist that the rankers fill in turn."""
 
-    screen: Count | None = 2000
+    screen: Count | None = MOST_SCREENED
     rankers: Annotated[tuple[Literal["xgboost", "ridge"], ...], BeforeValidator(as_list)] = Field(
         default=("xgboost", "ridge"), min_length=1
     )

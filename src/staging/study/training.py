@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from staging.core import cache
 from staging.core.errors import InputError, some
 from staging.core.settings import Settings
 from staging.data.checks import Inspection
@@ -45,6 +46,7 @@ def run_study(inspection: Inspection, plan: Plan, progress: Progress) -> Run:
     cohort, settings = inspection.cohort, plan.settings
     devices = Devices.choose(settings.accelerator)
     _check_requests(cohort, settings)
+    cache.prune()
     arms = study_arms(cohort, make_splits(cohort, settings.split, settings.resplits, settings.seed), plan)
     with writing(settings, arms[0].cohort.fingerprint + cohort.fingerprint) as run:
         if run.finished:

@@ -13,7 +13,7 @@ from staging.data.cohort.matching import match_features
 
 # Ids that only count rows, which unrelated cohorts share by chance.
 _COUNTING_ID = r"(?i)(row|sample|subject|patient|id|[sp])?[ _-]?\d{1,6}"
-_ENOUGH_TO_JUDGE = 8
+_ENOUGH_TO_JUDGE, _MOST_JUDGED = 8, 2000
 
 
 def shared_with(values: Array, annotation: pd.DataFrame, people: pd.DataFrame, other: Cohort) -> Array:
@@ -31,7 +31,8 @@ def shared_with(values: Array, annotation: pd.DataFrame, people: pd.DataFrame, o
         named = np.flatnonzero(partner >= 0)
         if len(named) >= _ENOUGH_TO_JUDGE and found.any():
             # Ids such as AD_1 are shared by strangers too, and then the pairs are no more alike than any others.
-            shared[named] |= _alike((ours, people), (theirs, other.samples), partner[named], named)
+            judged = named[:: -(-len(named) // _MOST_JUDGED)]
+            shared[named] |= _alike((ours, people), (theirs, other.samples), partner[judged], judged)
         else:
             shared[named] |= np.array(
                 [not re.fullmatch(_COUNTING_ID, name) for name in np.asarray(their_ids)[named]], bool

@@ -9,7 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import bdtrc
 
-from staging.core.arrays import Array, column_chunks, mean_filled, squared_distances, standardised, take, top
+from staging.core.arrays import Array, column_chunks, mean_filled, standardised, take, top
+from staging.core.neighbours import MOST_COMPARED, nearest, roughly_nearest
 from staging.core.statistics import orthonormal
 from staging.data.cohort import Cohort
 from staging.data.preprocess.nuisance import Nuisance
@@ -17,6 +18,8 @@ from staging.data.preprocess.scale import Scale
 
 _SKETCH_FEATURES = 1000
 _NEIGHBOURS, _MOST_REPEATS, _LEAST_OUTSIDERS = 36, 24, 5
+# Chance puts a tenth of the rows in clusters that look clear. Repeats by design add a fifth or more.
+_SAMPLED_ROWS, _OFTEN = 500, 0.2
 _MANY_FEATURES = 100
 _LEAST_VARIED_FEATURES = 4
 # With fewer features than this, finding no repeats says little.
@@ -61,8 +64,10 @@ def copies(values: Array) -> Array:
     codes = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(rows), index=False))[0]
     _, first, counts = np.unique(codes, return_index=True, return_counts=True)
     distinct, alone = rows[first], np.zeros(len(first), dtype=bool)
+    compared = np.arange(0, len(first), -(-len(first) // MOST_COMPARED) or 1)
+    others = distinct[compared, :_MANY_FEATURES]
     for code in np.flatnonzero(counts > 1):
-        differences = np.delete((distinct[:, :_MANY_FEATURES] != distinct[code, :_MANY_FEATURES]).sum(axis=1), code)
+        differences = (others != distinct[code, :_MANY_FEATURES]).sum(axis=1)[compared != code]
         alone[code] = differences.min(initial=_MANY_FEATURES) >= max(3, min(rows.shape[1], _MANY_FEATURES) / 8)
     later = np.flatnonzero(alone[codes] & (first[codes] != np.arange(len(codes))))
     return usable[np.column_stack([first[codes[later]], later])]
@@ -83,10 +88,15 @@ def repeats(values: Array, known: pd.DataFrame, by_design: bool = True) -> Array
     pairs = [copies(values)]
     usable = np.flatnonzero((np.isnan(values).mean(axis=1) < 0.5) & ~pd.DataFrame(values).duplicated().to_numpy())
     if searchable(values[usable]):
-        views = [_clusters(z) for z in _views(residuals(values[usable], known.iloc[usable]))]
-        pairs.append(usable[_tight(views[0], values.shape[1])])
-        if by_design:
-            pairs.append(usable[max(map(_by_design, views), key=lambda found: found[0])[1]])
+        views = list(_views(residuals(values[usable], known.iloc[usable])))
+        # Among many rows, only repeats by design need every pair compared, and a sample shows whether there are any.
+        if len(usable) <= MOST_COMPARED or (by_design and any(map(_often_repeated, views))):
+            clusters = [_clusters(*nearest(z, _NEIGHBOURS)) for z in views]
+            if by_design:
+                pairs.append(usable[max(map(_by_design, clusters), key=lambda found: found[0])[1]])
+        else:
+            clusters = [_clusters(*roughly_nearest(views[0], _NEIGHBOURS))]
+        pairs.append(usable[_tight(clusters[0], values.shape[1])])
     return np.unique(np.sort(np.concatenate(pairs), axis=1), axis=0)
 
 
@@ -115,17 +125,14 @@ def _unit_rows(z: Array) -> Array:
     return z / np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1e-6)
 
 
-def _clusters(z: Array) -> _Clusters:
+def _often_repeated(z: Array) -> bool:
+    some = np.random.default_rng(0).choice(len(z), _SAMPLED_ROWS, replace=False)
+    return bool((_clusters(*nearest(z, _NEIGHBOURS, some)).p < 0.01).mean() >= _OFTEN)
+
+
+def _clusters(neighbours: Array, distances: Array) -> _Clusters:
     """Among unrelated rows the jth gap in log distance, times j, is exponential, whatever the dimension."""
-    count = min(_NEIGHBOURS, len(z) - 1)
-    neighbours, distances = np.empty((len(z), count), dtype=int), np.empty((len(z), count))
-    for rows in column_chunks(len(z) // 8, len(z), least=16):
-        squared = squared_distances(z[rows], z)
-        squared[np.arange(len(squared)), np.arange(rows.start, rows.stop)] = np.inf
-        nearest = np.argpartition(squared, count - 1, axis=1)[:, :count]
-        squared = np.take_along_axis(squared, nearest, axis=1)
-        order = np.argsort(squared, axis=1, kind="stable")
-        neighbours[rows], distances[rows] = (np.take_along_axis(found, order, axis=1) for found in (nearest, squared))
+    count, distances = neighbours.shape[1], distances.astype(float)
     gaps = np.diff(np.log(np.maximum(distances, 1e-6 * distances.max() + 1e-30)), axis=1) / 2
     scaled = gaps * np.arange(1, count)
     sizes = min(_MOST_REPEATS, count - _LEAST_OUTSIDERS)

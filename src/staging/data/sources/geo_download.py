@@ -11,8 +11,9 @@ from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_chain, wait_fixed
 
+from staging.core.cache import cache_folder, prune, used
 from staging.core.errors import InputError, some
-from staging.core.storage import cache_folder, replacing
+from staging.core.storage import replacing
 from staging.data.files.file import MAX_BYTES
 
 FILES_URL = "https://ftp.ncbi.nlm.nih.gov/geo"
@@ -120,7 +121,7 @@ def human_genes(beside: Path | None = None) -> Path:
 def stored(names: Iterable[str], beside: Path | None = None) -> Path | None:
     """The first of some files that is in the folder `beside` or in the cache."""
     paths = (folder / name for name in names for folder in filter(None, (beside, _folder())))
-    return next((path for path in paths if path.is_file()), None)
+    return next((used(path) for path in paths if path.is_file()), None)
 
 
 def _folder() -> Path:
@@ -152,6 +153,7 @@ def _first_of(urls: dict[str, str], refusals: list[InputError]) -> Path | None:
 
 def _download(url: str, path: Path) -> bool:
     """Fetch a file whole, with retries. Return False if the server does not have it."""
+    prune()
     retrying = Retrying(
         retry=retry_if_exception_type(requests.RequestException),
         stop=stop_after_attempt(len(RETRY_WAITS) + 1),

@@ -25,7 +25,10 @@ class Predictor:
 
     def logits(self, x: Array) -> Array:
         """Log-odds, up to a constant for each row."""
-        output = self.output(x)
+        return self.as_logits(self.output(x))
+
+    def as_logits(self, output: Array) -> Array:
+        """From the units of `output`."""
         return np.log(output.clip(1e-4)) if self.units == "probability" else output
 
     def attributions(self, x: Array, background: Array, seed: int) -> Array:

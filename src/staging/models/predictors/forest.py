@@ -1,6 +1,6 @@
 """Trees, and their SHAP values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +11,7 @@ from staging.core.quiet import quiet_libraries
 from staging.core.storage import storable
 from staging.models.predictors.base import Predictor
 
-_TREES_A_SHARE, _ROWS_A_SHARE = 20, 5
+_TREES_A_SHARE = 10
 
 
 @storable
@@ -29,8 +29,8 @@ class Forest(Predictor):
     bias: Array
 
     def output(self, x: Array) -> Array:
-        blocks = column_chunks(8 * len(self.roots), len(x), least=16)
-        return np.concatenate([self.value[self._leaves(x[rows])].sum(axis=0) for rows in blocks]) + self.bias
+        leaves = (self._leaves(x[rows]) for rows in column_chunks(len(self.roots), len(x), least=16))
+        return np.concatenate([self.value.take(found, axis=0).sum(axis=0) for found in leaves]) + self.bias
 
     def attributions(self, x: Array, background: Array, seed: int) -> Array:
         return forest_shap(self, x, background)
@@ -74,17 +74,33 @@ class BoostedTrees(Forest):
         return tree_shap(self, x, background)
 
 
+@dataclass(frozen=True)
+class GrownForest(Forest):
+    """A forest that still has scikit-learn's `trees`, whose compiled walk is several times faster."""
+
+    trees: list[Any]
+
+    def for_storage(self) -> Forest:
+        return Forest(*(getattr(self, field.name) for field in fields(Forest)))
+
+    def _leaves(self, x: Array) -> Array:
+        x = np.ascontiguousarray(x, np.float32)
+        return np.array([tree.apply(x) for tree in self.trees]) + self.roots[:, None]
+
+
 def forest_shap(forest: Forest, x: Array, background: Array) -> Array:
     """`tree_shap`, with the background dealt among the trees of a random forest.
 
     Bagged trees are interchangeable, so a background row need not meet them all. That saves most of the work, and
     adds less error than choosing other background rows would.
     """
-    shares = min(len(forest.roots) // _TREES_A_SHARE, len(background) // _ROWS_A_SHARE)
+    shares = min(len(forest.roots) // _TREES_A_SHARE, len(background))
     if shares < 2:
         return tree_shap(forest, x, background)
     dealt = list(zip(forest.parts(shares), np.array_split(background, shares), strict=True))
-    values = np.sum([tree_shap(part, x, rows) for part, rows in dealt], axis=0)
+    # shap walks the trees once for each class. Probabilities sum to one, so the last class's values follow.
+    values = np.sum([tree_shap(replace(part, value=part.value[:, :-1]), x, rows) for part, rows in dealt], axis=0)
+    values = np.dstack([values, -values.sum(axis=2)])
     # The parts start from a slightly different mean than the whole does. The inputs share that difference.
     start = forest.bias + sum(part.output(rows).mean(axis=0) for part, rows in dealt)
     used = np.unique(forest.feature[forest.children[:, 0] != forest.children[:, 1]])
@@ -119,7 +135,7 @@ def tree_shap(forest: Forest, x: Array, background: Array) -> Array:
     explainer = shap.TreeExplainer({"trees": trees}, masker, feature_perturbation="interventional")
     # In short calls, because shap prints a progress bar during a long one and cannot be interrupted.
     chunks = column_chunks(len(trees) * len(background), len(x), least=1)
-    return np.concatenate([explainer.shap_values(x[rows].astype(float)) for rows in chunks])
+    return np.concatenate([explainer.shap_values(x[rows].astype(float)) for rows in chunks]).reshape(*x.shape, -1)
 
 
 def joined(kind: type[Forest], trees: list[Any], values: list[Array], bias: Array) -> Forest:

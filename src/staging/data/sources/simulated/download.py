@@ -12,8 +12,9 @@ from filelock import FileLock
 from pydantic import Field
 
 from staging.core.arrays import generator
+from staging.core.cache import cache_folder, prune, used
 from staging.core.settings import Section, Seed
-from staging.core.storage import cache_folder, digest, text_digest, write_lines, write_text
+from staging.core.storage import digest, text_digest, write_lines, write_text
 from staging.data.cohort import Records, Request
 from staging.data.files.file import check_cells
 from staging.data.sources.adni import Adni
@@ -58,7 +59,8 @@ def simulated_download(size: Simulation, seed: int) -> Path:
     code = text_digest(Path(__file__).parent.glob("*.py"))
     folder = cache_folder() / "simulated" / f"seed{seed}-{digest(size.model_dump(), code)}"
     if folder.exists():
-        return folder
+        return used(folder)
+    prune()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():

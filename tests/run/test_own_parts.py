@@ -179,12 +179,12 @@ def test_a_selector_and_a_datamodules_hook_are_handed_training_rows_only(train, 
 
     class Spy(staging.Selector):
         def select(self, candidates):
-            seen.setdefault("selector", len(candidates.x))
+            seen["selector"] = len(candidates.x)  # the final model comes first
             return [candidates.names.index("g0001")]
 
     class Hooked(GeneDataModule):
         def candidates(self, preprocessor, fold):
-            seen.setdefault("hook", set(self.cohort.samples.index))
+            seen["hook"] = set(self.cohort.samples.index)
             return np.argsort(-self.cohort.features.values[self.rows].var(axis=0))[:20]
 
     run = train(*genes, selection=Spy, modality__datamodule=Hooked, model="lda", resplits=1)

@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 import staging
 from helpers import SMALL, cohort_of, expression, markers, plan_of, probabilities
 from staging.data.splits import make_splits
+from staging.run.all_features import AllFeaturesDataModule
 from staging.run.arms import study_arms
-from staging.run.datamodule import AllFeaturesDataModule
 
 
 def test_the_run_folder_has_the_promised_files_and_its_metrics_follow_from_its_predictions(simulated_run):

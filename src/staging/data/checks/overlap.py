@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from staging.core.arrays import Array, standardised
+from staging.core.statistics import ranks
 from staging.data.checks.repeats import repeats
 from staging.data.cohort import Cohort
 from staging.data.cohort.matching import match_features
@@ -53,11 +54,10 @@ def _alike(ours: tuple[Array, pd.DataFrame], theirs: tuple[Array, pd.DataFrame],
         blocks = (values, traits.to_numpy(float))
         sides.append([standardised(block - _class_means(block, samples["label"]))[rows] for block in blocks])
     for mine, other in zip(*sides, strict=True):
-        similarity = mine @ other.T
-        if (
-            ndtr((similarity.mean() - similarity.diagonal().mean()) * len(mine) ** 0.5 / (similarity.std() + 1e-12))
-            < 0.01
-        ):
+        # By rank, so that a few real copies do not speak for all the other pairs.
+        similarity = ranks(mine @ other.T)
+        excess = (similarity.diagonal().mean() - similarity.mean()) / (similarity.std() + 1e-12)
+        if ndtr(-excess * len(mine) ** 0.5) < 0.01:
             return True
     return False
 

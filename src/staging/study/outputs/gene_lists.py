@@ -161,11 +161,11 @@ def _class_markers(association: Association, probes: pd.DataFrame, meta: pd.Data
         probes[["symbol", "control"]], on="feature"
     )
     markers = markers[(markers["q"] <= genes.MOST_Q) & ~markers["control"]]
-    return markers.sort_values(["class", "p"], kind="stable").drop(columns="control")
+    return markers.sort_values(["class", "p"], kind="stable")
 
 
 def _write_class_markers(folder: Path, markers: pd.DataFrame, classes: Sequence[str]) -> dict[str, list[str]]:
-    write_csv(folder / "class_markers.csv", markers, digits=5)
+    write_csv(folder / "class_markers.csv", markers.drop(columns="control"), digits=5)
     raised = markers[markers["effect"] > 0].set_index("feature")
     return {
         f"higher_in_{name}": genes.gene_names(raised[raised["class"] == name]).unique().tolist() for name in classes

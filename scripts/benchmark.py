@@ -12,6 +12,8 @@ from staging.run.workers import allotted_cores
 SECTIONS = {
     "study": speed.study,
     "paper": speed.paper,
+    "permutations": speed.permutations,
+    "models": speed.models,
     "sfbs": speed.sfbs,
     "reading": speed.reading,
     "grid": speed.grid,

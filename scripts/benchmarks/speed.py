@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import lightning
@@ -33,7 +33,7 @@ from staging.models.base import Runtime
 from staging.run.devices import Devices
 from staging.run.engine import Engine
 from staging.run.progress import Progress
-from staging.run.stages import SplitState, datamodule, fit_and_score
+from staging.run.stages import SplitState, fit_and_score
 from staging.run.workers import allotted_cores, single_threaded
 from staging.selection.floating import closed_form_sfbs, mlxtend_sfbs
 from staging.selection.ranking import f_statistics
@@ -58,13 +58,13 @@ class PlainNetwork(lightning.LightningModule):
         return torch.optim.Adam(self.parameters(), weight_decay=2e-4)
 
 
-def plain_fit(x: Array, y: Array, hidden: tuple[int, ...], batch: int, epochs: int, device: str = "cpu") -> None:
+def plain_fit(x: Array, y: Array, hidden: tuple[int, ...], batch: int, epochs: int) -> None:
     """One Lightning fit of one network."""
     loader = DataLoader(TensorDataset(torch.tensor(x, dtype=torch.float32), torch.tensor(y)), batch, shuffle=True)
     quiet: dict[str, Any] = dict.fromkeys(
         ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
     )
-    lightning.Trainer(accelerator=device, devices=1, max_epochs=epochs, **quiet).fit(
+    lightning.Trainer(accelerator="cpu", devices=1, max_epochs=epochs, **quiet).fit(
         PlainNetwork(x.shape[1], *hidden, y.max() + 1), loader
     )
 
@@ -138,12 +138,12 @@ def study(bench: Bench) -> None:
 
 
 def paper(bench: Bench) -> None:
-    """One resplit of the paper's recipe alone, on one core, and inside a whole command."""
+    """One resplit of the paper's recipe alone, on one core, and the whole command."""
     arm = arm_of("experiment=paper", *simulated())
     with single_threaded():
         alone = timed(fit_and_score, arm, [SplitState(arm.splits[0])], Runtime())[0]
-    run = bench.command("train", "experiment=paper", "resplits=1", *simulated())
-    show([{"one resplit s": alone, "command with final model and report s": run.seconds, "GB": run.gigabytes}])
+    run = bench.command("train", "experiment=paper", *simulated())
+    show([{"one resplit s": alone, "command s": run.seconds, "GB": run.gigabytes}])
 
 
 def reading(bench: Bench) -> None:
@@ -226,39 +226,35 @@ def scaling(bench: Bench) -> None:
                 "probes": probes,
                 "s": run.seconds,
                 "GB": run.gigabytes,
-                "GB allowed": 12e-9 * samples * probes + 1.5,
+                "matrix GB": 4e-9 * samples * probes,
                 **staging.open_run(run.out).record["seconds"],
             }
         )
     show(pd.DataFrame(rows).assign(ratio=lambda found: found["s"] / found["s"][0]))
 
 
+def permutations(bench: Bench) -> None:
+    """What each permutation of 20 resplits adds to the default command."""
+    runs = [bench.command("train", f"permutations={count}", *simulated()).seconds for count in (0, 6)]
+    show([{"s a permutation": (runs[1] - runs[0]) / 6}])
+
+
+def models(bench: Bench) -> None:
+    """Whole commands with the costlier models."""
+    forest = ("modality=clinical", "model=random_forest", "model.params.n_estimators=500")
+    runs = {" ".join(words): bench.command("train", *words, *simulated()) for words in (forest, ("model=blend",))}
+    show([{"words": words, "s": run.seconds, "GB": run.gigabytes} for words, run in runs.items()])
+
+
 def gpu(bench: Bench) -> None:
-    """All resplits' networks as one batch against one Lightning fit each, and whole runs on either device."""
+    """Whole commands under each choice of accelerator."""
     if not torch.cuda.is_available():
         print("No CUDA device, so nothing was measured.")
         return
-    runs = {device: bench.command("train", f"accelerator={device}", *simulated()) for device in ("gpu", "cpu")}
-    show(
-        [
-            {
-                "accelerator": name,
-                "s": run.seconds,
-                "macro AUC": staging.open_run(run.out).metrics["auc"]["macro"]["mean"],
-            }
-            for name, run in runs.items()
-        ]
-    )
-    arm = arm_of(*simulated())
-    model: Any = arm.pipeline.learner
-    modules = [datamodule(arm, SplitState(split)) for split in arm.splits]
-    model.fit(modules[:1], Runtime("gpu"))  # CUDA's start-up is in neither figure
-    ours, fitted = timed(model.fit, modules, Runtime("gpu"))
-    plain = 0.0
-    for module, ensemble in zip(modules, fitted, strict=True):
-        fold = module.fold()
-        plain += sum(
-            timed(plain_fit, fold.x, fold.y, model.hidden, model.batch_size, epochs, "gpu")[0]
-            for epochs in ensemble.record["epochs"]
-        )
-    show([{"together s": ours, "one by one s": plain, "times faster": plain / ours}])
+    rows = []
+    for words, name in product(("resplits=20", "experiment=paper", "permutations=199"), ("auto", "gpu", "cpu")):
+        done = bench.command("train", words, f"accelerator={name}", *simulated())
+        run = staging.open_run(done.out)
+        found = {"s": done.seconds, "macro AUC": run.metrics["auc"]["macro"]["mean"], **run.record["devices"]}
+        rows.append({"words": words, "accelerator": name, **found})
+    show(rows)

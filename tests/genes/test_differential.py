@@ -5,6 +5,7 @@ from scipy.stats import ttest_ind
 
 from staging.data.cohort import Cohort, Features, Origin
 from staging.data.cohort.symbols import annotate
+from staging.genes import hidden_factors
 from staging.genes.association import Association
 from staging.genes.lists import CATEGORIES, categorise
 
@@ -108,3 +109,12 @@ def test_pairs_are_compared_within_people():
     found = listed(probes_of(values, y, people=[f"p{number}" for number in person]))
     assert found >= set(range(10))
     assert len(found) <= 12
+
+
+def test_the_factors_of_many_samples_are_the_exact_ones(monkeypatch):
+    rng = np.random.default_rng(0)
+    residuals = rng.normal(size=(200, 900)) + rng.normal(size=(200, 6)) @ rng.normal(0, 0.2, (6, 900))
+    exact = hidden_factors.factors(residuals, 200)
+    monkeypatch.setattr(hidden_factors, "_MOST_FOR_EXACT", 10)
+    assert exact.shape[1] == 6
+    np.testing.assert_allclose(np.abs(hidden_factors.factors(residuals, 200).T @ exact), np.eye(6), atol=1e-3)

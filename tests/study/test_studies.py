@@ -7,7 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 import staging
 from helpers import SMALL, cohort_of, expression, markers, plan_of, probabilities
+from staging.core.arrays import softmax
 from staging.data.splits import make_splits
+from staging.models.logistic import Logistic
 from staging.run.all_features import AllFeaturesDataModule
 from staging.run.arms import study_arms
 
@@ -47,16 +49,20 @@ def test_clinical_staging_also_scores_without_the_defining_scores(train):
     )
 
 
-@pytest.mark.parametrize("most_rows", [10, 1000])
-def test_the_ridge_baseline_on_wide_data_is_logistic_regression_on_all_features(most_rows, genes, monkeypatch):
-    monkeypatch.setattr("staging.run.datamodule._MOST_ROWS_FOR_SPAN", most_rows)
+@pytest.mark.parametrize(("most_rows", "unit", "error"), [(10, 16, 0.01), (1000, 1, 0.002)])
+def test_the_ridge_baseline_on_wide_data_is_logistic_regression_on_all_features(
+    most_rows, unit, error, genes, monkeypatch
+):
+    monkeypatch.setattr("staging.run.all_features._MOST_ROWS_FOR_SPAN", most_rows)
     cohort, module = cohort_of(*genes), AllFeaturesDataModule(*genes)
     split, values = make_splits(cohort, plan_of().settings.split, 1, 0)[0], cohort.features.values.astype(float)
     module.setup()
     values = (values - values[split.train].mean(axis=0)) / values[split.train].std(axis=0)
-    ours = LogisticRegression(C=0.01).fit(module.training().x, module.y).predict_proba(module.held_out())
+    ours = softmax(Logistic().fit_rows(module.training(), C=0.01 / unit**2).output(module.held_out()))
     np.testing.assert_allclose(
-        ours, LogisticRegression(C=0.01).fit(values[split.train], module.y).predict_proba(values[split.test]), atol=2e-3
+        ours,
+        LogisticRegression(C=0.01).fit(values[split.train], module.y).predict_proba(values[split.test]),
+        atol=error,
     )
 
 

@@ -13,7 +13,7 @@ from staging.genes.hidden_factors import LEAST_PROBES, factors
 from staging.genes.linear_model import LinearModel, Sums
 
 TREND = "trend"
-_PROBES_FOR_FACTORS = 5000
+_PROBES_FOR_FACTORS, _CELLS_FOR_FACTORS = (2000, 5000), 10_000_000
 _LEAST_GAPS = 3
 _COLUMNS = ["t", "p", *(f"{size}{end}" for size in ("log2_fold_change", "effect") for end in ("", "_low", "_high"))]
 
@@ -92,7 +92,7 @@ class Differential:
         return np.count_nonzero(values > lowest.astype(np.float32), axis=0) >= min(MIN_PEOPLE, len(values) // 2)
 
     def _factor_scores(self, count: int) -> Array:
-        step = -(-count // _PROBES_FOR_FACTORS)
+        step = -(-count // int(np.clip(_CELLS_FOR_FACTORS / len(self._model.classes), *_PROBES_FOR_FACTORS)))
         values = self._read(slice(0, count, step))
         return factors(self._model.cleaned(values[:, self._common(values)])[1], self._model.degrees)
 

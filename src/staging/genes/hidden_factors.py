@@ -5,12 +5,14 @@ a robust regression of all probes' effects on their loadings, as in LEAPP (Sun 2
 """
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.special import ndtri
 
 from staging.core.arrays import Array
 
 LEAST_PROBES = 300
 _MOST_FACTORS = 50
+_MOST_FOR_EXACT = 1500
 _PROBES_A_FACTOR = 25
 _FITTED_PROBES = 10_000
 _HUBER, _BISQUARE = 1.345, 4.685
@@ -25,14 +27,25 @@ def factors(residuals: Array, degrees: int) -> Array:
     most = min(_MOST_FACTORS, degrees // 4, probes // _PROBES_A_FACTOR)
     if most < 1:
         return np.empty((samples, 0))
-    wide = samples <= probes
-    strengths, axes = np.linalg.eigh((scaled @ scaled.T if wide else scaled.T @ scaled).astype(float))
-    strengths, axes, taken = strengths[::-1], axes[:, ::-1], np.arange(most)
-    # The Marchenko-Pastur edge of what is left once the stronger components are gone.
-    noise = np.cumsum(strengths[::-1])[::-1][:most] / (degrees - taken) / (probes - taken)
-    clear = strengths[:most] > 1.05 * noise * (np.sqrt(degrees - taken) + np.sqrt(probes - taken)) ** 2
-    count = int(np.logical_and.accumulate(clear).sum())
-    return axes[:, :count] if wide else scaled @ axes[:, :count] / np.sqrt(strengths[:count])
+    scores, strengths = _leading(scaled, most)
+    taken = np.arange(most)
+    # The Marchenko-Pastur edge of what is left once the stronger components are gone. Each probe has length one.
+    noise = (probes - np.cumsum(strengths) + strengths) / (degrees - taken) / (probes - taken)
+    clear = strengths > 1.05 * noise * (np.sqrt(degrees - taken) + np.sqrt(probes - taken)) ** 2
+    return scores[:, : int(np.logical_and.accumulate(clear).sum())]
+
+
+def _leading(x: Array, count: int) -> tuple[Array, Array]:
+    """The first left singular vectors, and their squared singular values."""
+    if (size := min(x.shape)) > _MOST_FOR_EXACT:
+        from sklearn.utils.extmath import randomized_svd
+
+        scores, singular, _ = randomized_svd(x, count, n_oversamples=30, n_iter=8, random_state=0)
+        return scores.astype(float), singular.astype(float) ** 2
+    wide = size == len(x)
+    strengths, axes = eigh((x @ x.T if wide else x.T @ x).astype(float), subset_by_index=(size - count, size - 1))
+    strengths, axes = strengths[::-1].clip(1e-12), axes[:, ::-1]
+    return axes if wide else x @ axes / np.sqrt(strengths), strengths
 
 
 def shared_shift(effects: Array, loadings: Array, errors: Array) -> tuple[Array, Array]:

@@ -90,15 +90,15 @@ def _pooled(own: Array, names: list[str]) -> pd.DataFrame:
     effects, errors = np.where(with_shift, own[1], own[0])
     table = random_effects(effects, errors)
     table["p"] = (table["p"] * (1 + with_shift)).where(table["cohorts"] > 1)
-    without_one = [
-        random_effects(*(np.delete(one, at, axis=0) for one in (effects, errors)))["z"] for at in range(len(names))
-    ]
-    weakest = (np.array(without_one) * np.sign(table["z"].to_numpy())).min(axis=0)
-    table = table.assign(survives_leaving_one_out=ndtr(-weakest) <= REPLICATION_P, with_shift=with_shift)
+    survives = (ndtr(-table["z"].abs()) <= REPLICATION_P).to_numpy(copy=True)
+    held = [one.compress(survives, axis=1) for one in (effects, errors)]
+    without_one = [random_effects(*(np.delete(one, at, axis=0) for one in held))["z"] for at in range(len(names))]
+    weakest = (np.array(without_one) * np.sign(table["z"].to_numpy()[survives])).min(axis=0)
+    survives[survives] = ndtr(-weakest) <= REPLICATION_P
+    table = table.assign(survives_leaving_one_out=survives, with_shift=with_shift)
     by_cohort = (("effect", effects), ("error", errors))
-    return table.assign(
-        **{f"{kind} in {name}": row for kind, rows in by_cohort for name, row in zip(names, rows, strict=True)}
-    )
+    own_columns = {f"{kind} in {name}": row for kind, rows in by_cohort for name, row in zip(names, rows, strict=True)}
+    return pd.concat([table, pd.DataFrame(own_columns)], axis=1)
 
 
 def _shift_replicates(shifts: Array) -> bool:

@@ -67,10 +67,10 @@ class AllFeaturesDataModule(SplitDataModule):
 def _side_by_side(blocks: Iterable[tuple[Array, Array]], rows: int, held_rows: int, width: int) -> tuple[Array, Array]:
     """Join blocks of training and held-out columns without a second copy; spare columns stay zero.
 
-    Held-out z-scores only enter one long sum each, so half precision is enough for them.
+    Z-scores only enter long sums, so a byte is enough for each: sixteenths of an SD, up to nearly eight SDs.
     """
-    x, held, start = np.zeros((width, rows), np.float32).T, np.zeros((width, held_rows), np.float16).T, 0
-    for block, held_block in blocks:
-        columns = slice(start, start := start + block.shape[1])
-        x[:, columns], held[:, columns] = block, held_block.clip(-1e4, 1e4)
+    x, held, start = np.zeros((rows, width), np.int8), np.zeros((held_rows, width), np.int8), 0
+    for pair in blocks:
+        columns = slice(start, start := start + pair[0].shape[1])
+        x[:, columns], held[:, columns] = (np.rint(16 * block).clip(-127, 127).astype(np.int8) for block in pair)
     return x, held

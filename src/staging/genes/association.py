@@ -62,7 +62,7 @@ class Association:
     @cached_property
     def differential(self) -> Differential:
         """The fitted models."""
-        return self._differential(self.design)
+        return self.fitted(self.design)
 
     @cached_property
     def tests(self) -> dict[str, pd.DataFrame]:
@@ -133,7 +133,7 @@ class Association:
             {name: values.mean(axis=1) for name, values in found.items()}, self.cohort.samples.index[self.rows]
         )
 
-    def correlated_probes(self, probes: Sequence[str]) -> pd.Series:
+    def correlated_probes(self, probes: Sequence[str], threads: int = 1) -> pd.Series:
         """For each probe, the few others most correlated with it once the adjusted variables are removed."""
         features, basis = self.cohort.features, orthonormal(self.design).astype(np.float32)
 
@@ -142,17 +142,18 @@ class Association:
             return unit_columns(values - basis @ (basis.T @ values))
 
         at = features.positions(probes)
-        own, pairs = residuals(at), []
-        for chunk in column_chunks(max(len(self.rows), len(at)), features.gene_count):
+        own = residuals(at)
+
+        def closest(chunk: slice) -> pd.DataFrame:
             correlation = own.T @ residuals(chunk)
             probe = np.flatnonzero(correlation.max(axis=1) >= _HIGH_CORRELATION)
             most = min(_CORRELATES + 1, correlation.shape[1])
             other = np.argpartition(correlation[probe], -most, axis=1)[:, -most:].ravel()
             probe = np.repeat(probe, most)
-            pairs.append(
-                pd.DataFrame({"probe": at[probe], "other": chunk.start + other, "r": correlation[probe, other]})
-            )
-        found = pd.concat(pairs)
+            return pd.DataFrame({"probe": at[probe], "other": chunk.start + other, "r": correlation[probe, other]})
+
+        with ThreadPoolExecutor(threads) as pool:
+            found = pd.concat(pool.map(closest, column_chunks(max(len(self.rows), len(at)), features.gene_count)))
         found = found[(found["probe"] != found["other"]) & (found["r"] >= _HIGH_CORRELATION)]
         found = found.sort_values("r", ascending=False, kind="stable").groupby("probe").head(_CORRELATES)
         text = [f"{features.names[other]} ({r:.2f})" for other, r in zip(found["other"], found["r"], strict=True)]
@@ -190,7 +191,8 @@ class Association:
         columns = {name: features.column(name).iloc[self.rows].to_numpy() for name in features.markers}
         return pd.DataFrame(columns, self.cohort.samples.index[self.rows])
 
-    def _differential(self, design: Array) -> Differential:
+    def fitted(self, design: Array) -> Differential:
+        """The models under some design."""
         cohort = self.cohort
         model = LinearModel(design, self.y, len(cohort.classes))
         floor = np.log2(_LEAST_COUNT) if self.scale.kind == "counts" else None
@@ -202,7 +204,7 @@ class Association:
         )
 
     def _q_adjusted_for(self, cells: pd.DataFrame) -> Array:
-        found = self._differential(np.hstack([self.design, cells.to_numpy()]))
+        found = self.fitted(np.hstack([self.design, cells.to_numpy()]))
         return _overall(found.tests(), found.testable, self.cohort.ordered)["q"].to_numpy()
 
     def _directions(self, tests: dict[str, pd.DataFrame]) -> pd.DataFrame:

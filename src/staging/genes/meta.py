@@ -57,7 +57,8 @@ def own_effects(cohort: Cohort, rows: Array, scale: str) -> dict[str, Array]:
     classes = list(cohort.classes)
     part = replace(cohort.at(rows), classes=[classes[code] for code in np.unique(cohort.y[rows])])
     line = part.ordered or len(classes) == 2
-    fitted = Association(replace(part, ordered=line), scale).differential
+    association = Association(replace(part, ordered=line), scale)
+    fitted = association.fitted(association.design)  # not cached, which would keep each copy alive in a cycle
     steepest = TREND if TREND in fitted.contrasts else next(iter(fitted.contrasts))
     names = {TREND: steepest} if line else {name: name for name in part.classes}
     both = [fitted.tests(allow, names.values()) for allow in (True, False)]

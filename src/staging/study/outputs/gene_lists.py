@@ -17,6 +17,7 @@ from staging.genes.association import Association
 from staging.genes.hidden_factors import LEAST_PROBES
 from staging.genes.overview import distributions
 from staging.run.aside import Aside
+from staging.run.workers import allotted_cores
 from staging.study.outputs import Entries
 from staging.study.outputs.gene_views import write_components, write_gene_views
 from staging.study.outputs.meta import replicating_markers, with_meta_analysis, write_meta
@@ -62,7 +63,8 @@ def write_gene_lists(folder: Path, cohort: Cohort, scale: str, settings: Setting
     markers = None if cohort.ordered else _class_markers(association, probes, meta)
     write_gene_views(folder, association, probes, markers, spreads)
     ranked = genes.ranked_probes(probes)
-    ranked = ranked.assign(stand_ins=association.correlated_probes(ranked.index[:_PROBES_WITH_CORRELATES]))
+    threads = settings.workers or allotted_cores()
+    ranked = ranked.assign(stand_ins=association.correlated_probes(ranked.index[:_PROBES_WITH_CORRELATES], threads))
     table = ranked.reindex(columns=[*_RANKED_COLUMNS, *(f"mean_{name}" for name in cohort.classes)]).reset_index()
     write_csv(folder / "ranked.csv", table.assign(simulated=True) if cohort.origin.simulated else table, digits=5)
 

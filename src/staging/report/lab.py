@@ -35,7 +35,7 @@ def _lab(run: Run) -> Iterator[str]:
 @figure(
     "Performance by size of a linear panel",
     "Held-out macro AUC and its 95% interval for linear panels of each size, chosen within the training rows. The ring "
-    "marks the smallest whose loss against the study's model is within one standard error.",
+    "marks the smallest whose loss against the study's model is within one standard error or 0.005.",
 )
 def _panel_sizes(run: Run) -> Panels | None:
     if len(sizes := run.optional_table("panel_sizes")) < 2:

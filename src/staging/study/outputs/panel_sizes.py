@@ -9,6 +9,9 @@ from staging.evaluation.metrics import MACRO_AUC
 from staging.run.evaluated import Evaluated
 from staging.study.outputs import Entries
 
+# Two nearly equal models have a tiny standard error, and still a loss of this much AUC matters to nobody.
+_NEGLIGIBLE = 0.005
+
 
 def write_panel_sizes(folder: Path, main: Evaluated) -> Entries:
     """Write `panel_sizes.csv`, and name the smallest panel whose loss against the study's model is within noise.
@@ -21,7 +24,7 @@ def write_panel_sizes(folder: Path, main: Evaluated) -> Entries:
         scores = main.macro_auc_of([scored.by_size[size] for scored in main.scored])
         auc, loss = scores.estimate(MACRO_AUC), main.scores.gain(scores, MACRO_AUC)
         losses = {"loss": loss["mean"], "loss_low": loss["low"], "loss_high": loss["high"]}
-        within_noise = loss["mean"] <= (loss["high"] - loss["low"]) / 4
+        within_noise = loss["mean"] <= max((loss["high"] - loss["low"]) / 4, _NEGLIGIBLE)
         rows.append({"size": int(size), "auc": auc.pop("mean"), **auc, **losses, "within_noise": within_noise})
     if rows:
         write_csv(folder / "panel_sizes.csv", pd.DataFrame(rows))

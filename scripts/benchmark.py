@@ -25,6 +25,7 @@ SECTIONS = {
     "ablations": accuracy.ablations,
     "panels": panels.panels,
     "cohorts": cohorts.cohorts,
+    "cohort-nulls": cohorts.cohort_nulls,
     "cohort-speed": cohorts.cohort_speed,
     "network": accuracy.network,
     "scores": accuracy.scores,

@@ -18,6 +18,7 @@ from staging.run.workers import Job, Workers
 _SHARES, _STUDIES, _FACTORS = {"A": 0.1, "B": 0.5, "C": 0.9}, 10, 5
 # How many genes are shifted in every cohort and by how many SDs, and by how many SDs 30 are in one cohort alone.
 _CASES = {"no signal": (0, 0, 0), "one cohort alone": (0, 0, 1), "weak": (60, 0.35, 1), "strong": (12, 0.85, 1)}
+_NULL_STUDIES = 100
 
 
 def _tables(
@@ -99,6 +100,18 @@ def _genes(arm: Arm, count: int) -> dict[str, float]:
         "false genes": false,
         "false share": false / max(len(listed), 1),
     }
+
+
+def _lists_a_gene(_: None, seed: int, case: tuple[int, float, float]) -> bool:
+    return _genes(arms_of("data=table", table=_tables(seed, case, 300, 2000, platforms=True))[0], 0)["false genes"] > 0
+
+
+def cohort_nulls(bench: Bench) -> None:
+    """How often a study of several cohorts lists a gene where none replicates."""
+    with Workers([None]) as workers:
+        for name, case in ((name, case) for name, case in _CASES.items() if not case[0]):
+            found = workers.run([Job(_lists_a_gene, 0, (seed, case)) for seed in range(_NULL_STUDIES)])
+            show([{"case": name, "studies": _NULL_STUDIES, "with a list": sum(listed for _, listed in found)}])
 
 
 def cohorts(bench: Bench) -> None:

@@ -16,7 +16,7 @@ from staging.data.cohort.stages import STAGES
 
 # The modality, then the people to train on, the people of another cohort, and the features.
 _INPUTS = {
-    "small genes": ("genes", 80, 40, 1200),
+    "small genes": ("genes", 100, 40, 2000),
     "large genes": ("genes", 1500, 1000, 30_000),
     "small clinical": ("clinical", 100, 50, 12),
     "large clinical": ("clinical", 20_000, 10_000, 40),
@@ -49,6 +49,7 @@ def _commands(bench: Bench, name: str) -> dict[str, float]:
         "predict": bench.command("predict", run, *other),
         "validate": bench.command("validate", run, *other),
         "validate, refit": bench.command("validate", run, "mode=refit", *other),
+        "panel": bench.command("panel", run, "size=5"),
         "explain": without_out("explain", run, "sample=person_0x"),
         "compare": without_out("compare", run, f"other={trained.out}"),
         "report": without_out("report", run),
@@ -65,6 +66,7 @@ def _functions(bench: Bench, name: str) -> dict[str, float]:
         "predict": lambda out: staging.predict(run, other),
         "validate": lambda out: staging.validate(run, other, out=out),
         "validate, refit": lambda out: staging.validate(run, other, mode="refit", training=(own, None), out=out),
+        "panel": lambda out: staging.panel(run, 5, own, out=out),
         "explain": lambda out: staging.explain_sample(run, "person_0x"),
         "compare": lambda out: staging.compare(run, run),
         "report": lambda out: staging.redraw(run),

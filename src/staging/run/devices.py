@@ -16,6 +16,7 @@ _SPLITS_A_WORKER, _LEAST_CELLS = 200, 5_000_000
 # More workers than this would wait for the one card.
 _MOST_WORKERS = 16
 _BYTES_A_WORKER = 3e9
+_SPLITS_A_PERMUTING_JOB, _CELLS_AT_ONCE = 20, 10_000_000
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,8 @@ class Devices:
         """Whether an arm's networks are trained and explained on the card."""
         if not self.card or arm.self_contained:
             return False
-        learner, features = arm.pipeline.learner, len(arm.cohort.features.names)
-        step = learner.step_size(min(features, arm.pipeline.selector.most_chosen or features), len(arm.cohort.classes))
-        side_by_side = min(learner.splits_together("cuda"), len(arm.splits))
+        step = arm.pipeline.learner.step_size(_inputs(arm), len(arm.cohort.classes))
+        side_by_side = min(splits_on_a_card(arm), len(arm.splits))
         return step > 0 and (self.insists or step * side_by_side >= _STEP_A_CORE * min(cores, len(arm.splits)))
 
     def permutes(self, arms: list["Arm"], cores: int) -> bool:
@@ -63,3 +63,14 @@ class Devices:
 
         fitting = torch.cuda.mem_get_info()[0] // (_BYTES_A_WORKER + matrix_bytes)
         return max(1, min(cores, _MOST_WORKERS, int(fitting)))
+
+
+def splits_on_a_card(arm: "Arm") -> int:
+    """How many of an arm's splits go to the card at once. Wide inputs would not all fit."""
+    together = _SPLITS_A_PERMUTING_JOB if arm.self_contained else arm.pipeline.learner.splits_together("cuda")
+    return max(1, min(together, _CELLS_AT_ONCE // (len(arm.cohort.y) * _inputs(arm))))
+
+
+def _inputs(arm: "Arm") -> int:
+    features = max(len(arm.cohort.features.names), 1)
+    return min(features, arm.pipeline.selector.most_chosen or features)

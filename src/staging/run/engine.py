@@ -14,7 +14,7 @@ from staging.data.splits import Split
 from staging.models.base import Runtime
 from staging.run import stages
 from staging.run.arms import Arm
-from staging.run.devices import Devices
+from staging.run.devices import Devices, splits_on_a_card
 from staging.run.evaluated import Evaluated
 from staging.run.progress import Progress
 from staging.run.results import Prepared
@@ -27,8 +27,6 @@ _LOGGERS = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
 
 # The state of each arm's splits, in their order.
 _States = dict[Arm, list[SplitState]]
-# The most splits that a worker selects for side by side on a card.
-_SPLITS_ON_A_CARD = 20
 
 
 class _Group(NamedTuple):
@@ -65,14 +63,14 @@ class Engine:
         networks = [arm for arm in states if devices.trains(arm, self._cores)]
         permuted = [arm for arm in states if arm.role == "permutation"]
         permuted = permuted if not self._scheduler and devices.permutes(permuted, self._cores) else []
-        on_card = {*networks, *permuted}
-        others = _unfinished(states, (arm for arm in states if arm not in on_card), "cpu")
+        taken = {*networks, *permuted}
+        others = _unfinished(states, (arm for arm in states if arm not in taken))
         self._finish("Selecting and fitting", states, others, self._workers(list(states)))
         if networks:
-            groups, self.used["networks"] = _unfinished(states, networks, "cuda"), "gpu"
+            groups, self.used["networks"] = _unfinished(states, networks, on_card=True), "gpu"
             self._finish("Training on the GPU", states, groups, Workers(list(states), 1), devices.card)
         if permuted:
-            groups, self.used["permutations"] = _unfinished(states, permuted, _SPLITS_ON_A_CARD), "gpu"
+            groups, self.used["permutations"] = _unfinished(states, permuted, on_card=True), "gpu"
             count = min(devices.workers(self._cores, main.cohort.features.values.nbytes), len(groups) or 1)
             self._finish("Permuting on the GPU", states, groups, Workers(list(states), count, gpu=True), devices.card)
         return [_evaluated(arm, self._with_preparations(arm, states.get(arm, states[main]))) for arm in arms]
@@ -172,11 +170,11 @@ class Engine:
         return Workers(arms, self._cores, self._scheduler)
 
 
-def _unfinished(states: _States, arms: Iterable[Arm], together: str | int) -> list[_Group]:
-    """Runs of splits to fit together: a number, or as many as suit a device. They never depend on the workers."""
+def _unfinished(states: _States, arms: Iterable[Arm], on_card: bool = False) -> list[_Group]:
+    """Runs of splits to fit together. They depend on the settings and the device, never on the workers."""
     groups = []
     for arm in arms:
-        size = together if isinstance(together, int) else arm.pipeline.learner.splits_together(together)
+        size = splits_on_a_card(arm) if on_card else arm.pipeline.learner.splits_together("cpu")
         # The final model has more rows, so it shares no schedule, and is better off on another worker.
         edges = sorted({*range(0, len(arm.splits), size), len(arm.splits), len(states[arm])})
         runs = (slice(*pair) for pair in pairwise(edges))

@@ -21,6 +21,7 @@ _COHORTS, _NEW_PEOPLE = 10, 600
 # People to learn from, genes, how many of them are shifted, and by how many SDs. A name is a real matrix.
 _CASES: list[tuple[int, int | str, int, float]] = [
     *((65, 500, 1, 3), (130, 2000, 1, 3), (130, 5000, 2, 2), (130, 20_000, 5, 1.5), (130, 20_000, 5, 1.2)),
+    *((80, 15, 6, 0.7), (600, 20, 5, 0.8)),
     *((300, 2000, 20, 0.5), (130, 2000, 0, 0), (130, "lenz", 1, 2.5), (130, "hatzis", 3, 1.5)),
 ]
 

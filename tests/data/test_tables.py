@@ -1,4 +1,5 @@
 import gzip
+import io
 import zipfile
 
 import anndata
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from helpers import cohort_of, expression, markers
 from staging import InputError
+from staging.core import storage
 from staging.core.storage import read_csv, write_csv, write_lines
 from staging.data.cohort.symbols import annotate
 from staging.data.files.cells import dates
@@ -297,3 +299,16 @@ def test_one_word_beyond_ascii_is_read_wherever_it_lies(word, encoding, rows, tm
 def test_a_table_with_no_genes_left_is_an_error():
     with pytest.raises(InputError, match="no genes left"):
         cohort_of(*expression(), data__exclude=["g*"])
+
+
+@given(seed=st.integers(0, 999))
+def test_a_rounded_table_is_written_as_pandas_would_write_it(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "_ROWS_AT_ONCE", 3)
+    rng = np.random.default_rng(seed)
+    numbers = np.r_[rng.normal(size=5) * 10.0 ** rng.integers(-40, 12, 5), 0, np.nan, -np.inf]
+    table = pd.DataFrame({"feature": ["a,b", 'say "x"', "=1+1", "two\nlines", None, "β", "", "x"], "p": numbers})
+    table = table.assign(listed=numbers > 0, count=range(8))
+    storage.write_csv(tmp_path / "ours.csv", table, digits=5)
+    expected = table.replace("=1+1", "'=1+1").to_csv(index=False, float_format="%.5g")
+    ours, theirs = (pd.read_csv(source) for source in (tmp_path / "ours.csv", io.StringIO(expected)))
+    pd.testing.assert_frame_equal(ours, theirs, rtol=1e-12, atol=0)

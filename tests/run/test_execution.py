@@ -8,6 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -16,6 +17,7 @@ from filelock import FileLock
 
 from helpers import expression, markers, running, wait_for
 from staging import InputError, open_run
+from staging.run.aside import Aside
 from staging.run.workers import Job, Workers
 
 COMMAND = [sys.executable, "-m", "staging", "train", "accelerator=cpu"]
@@ -183,3 +185,20 @@ def test_a_study_after_one_that_used_cuda_gives_the_same_result(train, genes, ne
     new_cache()
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     assert_same(train(*genes, resplits=2, workers=2), expected)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_call_aside_gets_what_is_sent_and_gives_its_result_or_error(count):
+    with Aside(lambda received: (received() * 2, os.getpid()), count) as doubling:
+        doubling.send(np.arange(10**6))
+        doubled, process = doubling.result()
+    assert doubled[-1] == 1_999_998 and (process == os.getpid()) == (count == 1 or sys.platform != "linux")
+    with Aside(lambda _: open_run("absent"), count) as failing, pytest.raises(InputError, match="not a run folder"):
+        failing.send(np.arange(10**6))
+        failing.result()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere nothing is forked")
+def test_a_call_aside_that_is_killed_is_an_error():
+    with Aside(lambda _: os._exit(9), 2) as killed, pytest.raises(InputError, match="lack of memory"):
+        killed.result()

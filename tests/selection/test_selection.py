@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import false_discovery_control, rankdata
 from sklearn.feature_selection import RFE, f_classif
 from sklearn.linear_model import LassoCV, LinearRegression, Ridge
 from sklearn.metrics import roc_auc_score
@@ -10,6 +11,8 @@ from statsmodels.regression.linear_model import GLS
 from xgboost import XGBClassifier
 
 from helpers import training
+from staging.core.arrays import top
+from staging.core.statistics import q_values, ranks
 from staging.data.splits import fold_indices
 from staging.selection.base import Candidates, Selector
 from staging.selection.distil import Distillation
@@ -166,3 +169,15 @@ def test_a_few_strong_genes_get_a_small_panel_that_scores_as_they_do(rows, colum
     assert set(range(strong)) <= set(panel.columns) and len(panel.columns) <= strong + 3
     own = roc_auc_score(y[rows:], np.diff(panel.guide.logits(new[:, panel.columns])))
     assert own > roc_auc_score(y[rows:], new[:, :strong].sum(axis=1)) - 0.015
+
+
+@given(seed=st.integers(0, 999), count=st.integers(0, 70))
+def test_the_top_scores_are_those_of_a_stable_sort(seed, count):
+    scores = np.random.default_rng(seed).choice([np.nan, 0, 1, 2, 3.5], 60)
+    np.testing.assert_array_equal(top(scores, count), np.argsort(-scores, kind="stable")[:count])
+
+
+def test_q_values_and_ranks_match_scipy():
+    p = np.random.default_rng(0).random(300).round(2) ** 3
+    np.testing.assert_allclose(q_values(p), false_discovery_control(p))
+    np.testing.assert_array_equal(ranks(p.reshape(-1, 3)), rankdata(p.reshape(-1, 3), axis=0))

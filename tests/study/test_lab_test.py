@@ -10,6 +10,10 @@ import staging
 from helpers import CONVERSION, auc, expression, markers
 from staging.core.cutoffs import learn_cutoffs
 from staging.core.settings import Cutoffs
+from staging.data.datamodule import rows_of
+from staging.evaluation.curves import calibration_line
+from staging.models.fitting import fit_classifiers
+from staging.models.mlp import Mlp
 
 LINEAR = {"modality": "clinical", "model": "logistic", "selection": "none"}
 
@@ -210,3 +214,14 @@ def test_the_blend_reads_every_feature_sees_what_no_line_can_and_explains_its_ma
     found = staging.explain_sample(run, first["sample_id"])
     assert 300 <= len(found["contributions"]) <= 400
     assert found["probabilities"]["AD"] == pytest.approx(first["p_AD"], abs=1e-4)
+
+
+def test_a_small_cohorts_networks_are_not_calibrated_on_rows_that_their_guide_saw():
+    slopes, ill = [], np.arange(680) % 2
+    for rng in map(np.random.default_rng, range(8)):
+        table = pd.DataFrame(rng.normal(8, 1, (680, 15)) + 0.7 * np.outer(ill, np.arange(15) < 6)).add_prefix("m")
+        module = staging.ClinicalDataModule(table.assign(label=np.array(["CN", "AD"])[ill]), split__test_size=600)
+        [classifier] = fit_classifiers(Mlp(), [module])
+        x, y = rows_of(module.test_dataloader())
+        slopes.append(calibration_line(y == 1, classifier.probabilities(x)[:, 1], np.ones(600))["slope"])
+    assert 0.9 < np.mean(slopes) < 1.4  # it is about 0.7 if they are

@@ -23,6 +23,7 @@ FORMAT_VERSION = 2
 _RENAMED_TYPES = {"Network": "MLPEnsemble"}
 _RENAMED_FIELDS = {"owners": "input_features", "sharpness": "logit_spread"}
 
+_ROWS_AT_ONCE = 50_000
 _T = TypeVar("_T")
 _STORABLE: dict[str, type] = {}
 # What a spreadsheet would run as a formula. Leading apostrophes are included so that escaping is reversible.
@@ -137,8 +138,12 @@ def _rounded_csv(table: pd.DataFrame, digits: int) -> str:
 
 
 def write_csv(path: Path, table: pd.DataFrame, digits: int | None = None) -> None:
-    """Write `csv_text`."""
-    write_text(path, csv_text(table, digits))
+    """Write `csv_text`, a few rows at a time, since text takes many times the memory of numbers."""
+    header = csv_text(table.iloc[:0])
+    with replacing(path) as partial, partial.open("w", encoding="utf-8") as stream:
+        stream.write(header)
+        for start in range(0, len(table), _ROWS_AT_ONCE):
+            stream.write(csv_text(table.iloc[start : start + _ROWS_AT_ONCE], digits).removeprefix(header))
 
 
 _TEXT_COLUMNS = (

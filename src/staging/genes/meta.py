@@ -32,6 +32,7 @@ def random_effects(effects: Array, errors: Array) -> pd.DataFrame:
         tau2 = np.where(excess > 0, excess / (total - (weights**2).sum(axis=0) / total), 0)
         total = (weights := 1 / (variances + tau2)).sum(axis=0)
         effect, error = (weights * effects).sum(axis=0) / total, total**-0.5
+        effect, error, spread = (values.astype(float) for values in (effect, error, spread))  # for tiny p values
         found = {"effect": effect, "effect_low": effect - _Z * error, "effect_high": effect + _Z * error}
         found |= {"z": effect / error, "p": 2 * ndtr(-np.abs(effect / error)), "cohorts": count, "tau2": tau2}
         return pd.DataFrame(
@@ -65,15 +66,19 @@ def own_effects(cohort: Cohort, rows: Array, scale: str) -> dict[str, Array]:
     stretch = (len(classes) - 1) / (classes.index(part.classes[-1]) - classes.index(part.classes[0])) if line else 1
     tables = {name: [tests[own] for tests in both] for name, own in names.items()}
     return {
-        name: stretch * np.array([[one["effect"], (one["effect_high"] - one["effect_low"]) / 2 / _Z] for one in pair])
+        name: stretch * np.array([(one["effect"], _error(one)) for one in pair], np.float32)
         for name, pair in tables.items()
     }
+
+
+def _error(tested: pd.DataFrame) -> pd.Series:
+    return (tested["effect_high"] - tested["effect_low"]) / 2 / _Z
 
 
 def meta_analysis(own: Mapping[str, dict[str, Array]], probes: list[str]) -> pd.DataFrame:
     """Pool each cohort's `own_effects`: a row a probe or, for classes with no order, for each against the rest."""
     genes = pd.Index(probes, dtype=object, name="feature")
-    absent, tables = np.full((2, 2, len(genes)), np.nan), []
+    absent, tables = np.full((2, 2, len(genes)), np.nan, np.float32), []
     for contrast in dict.fromkeys(name for found in own.values() for name in found):
         table = _pooled(np.stack([found.get(contrast, absent) for found in own.values()], axis=2), list(own))
         tables.append((table if contrast == TREND else table.assign(**{"class": contrast})).set_axis(genes))

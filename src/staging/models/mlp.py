@@ -95,7 +95,8 @@ class Mlp(Learner):
         training, logger = folds[0].training(), runtime.logger(folds[0].name)
         members = [rows[at % len(rows)] for at in range(self.members)]
         # A user's own loader says what is to be learnt from, and the guide did not learn from that.
-        guided = self.skip and type(folds[0]).train_dataloader is TrainingDataModule.train_dataloader
+        loaders = ("train_dataloader", "val_dataloader")
+        guided = self.skip and all(getattr(type(folds[0]), one) is getattr(TrainingDataModule, one) for one in loaders)
         return Ensemble(members, training.classes, training.seed, logger, _start(training) if guided else None)
 
     def _schedule(self, training: Training, ensemble: "Ensemble") -> dict[str, Any]:
@@ -137,6 +138,12 @@ def _with_unseen(
     logits = [
         networks.member_logits(member.stopping_x)[at :: len(folds)].mean(axis=0) for at, member in enumerate(members)
     ]
+    training = folds[0].training()
+    if ensemble.guide is not None and training.guide and training.unseen is not None:
+        # The guide did learn from these rows, so the inner folds' guides stand in for it.
+        scale = np.linalg.norm(ensemble.guide) / max(np.linalg.norm(training.guide.weights), 1e-30)
+        optimism = scale * (training.guide.logits(training.x) - training.unseen)
+        logits = [own - optimism[fold.fold().stopping] for own, fold in zip(logits, folds, strict=True)]
     y = [member.stopping_y for member in members]
     weights = [fold.stopping_weights(len(own)) for fold, own in zip(folds, y, strict=True)]
     record = {"epochs": epochs, "oversampling": [fold.fold().record for fold in folds]}

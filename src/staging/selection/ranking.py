@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import partial
 from itertools import groupby
 from math import ceil
-from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -39,14 +38,9 @@ def f_statistics_of_blocks(blocks: Iterable[Block], y: Array, fold: Array) -> Ar
     # The rows that each fit has, and then those of each of its classes.
     members = np.vstack([np.ones(len(y)), 1 - one_hot(fold, folds).T]).T
     cells = (members[:, :, None] * one_hot(y, classes)[:, None]).reshape(len(y), -1)
-    weights: dict[Any, list[Block]] = {}
-    totals = []
+    weights, totals = (to_device(cells), to_device(members)), []
     for block in blocks:
-        if block.dtype not in weights:
-            weights[block.dtype] = [
-                namespace(block).asarray(to_device(one), dtype=block.dtype) for one in (cells, members)
-            ]
-        by_cell, by_fit = weights[block.dtype]
+        by_cell, by_fit = (namespace(block).asarray(one, dtype=block.dtype) for one in weights)
         totals.append((to_host(block @ by_cell).T, to_host((block * block) @ by_fit).T))
     sums, squares = (np.hstack(parts) for parts in zip(*totals, strict=True))
     sums, counts = sums.reshape(folds + 1, classes, -1), cells.sum(axis=0).reshape(-1, classes, 1).astype(sums.dtype)

@@ -141,7 +141,7 @@ def _with_unseen(
     training = folds[0].training()
     if ensemble.guide is not None and training.guide and training.unseen is not None:
         # The guide did learn from these rows, so the inner folds' guides stand in for it.
-        scale = np.linalg.norm(ensemble.guide) / max(np.linalg.norm(training.guide.weights), 1e-30)
+        scale = np.linalg.norm(ensemble.guide) / (np.linalg.norm(training.guide.weights) + 1e-30)
         optimism = scale * (training.guide.logits(training.x) - training.unseen)
         logits = [own - optimism[fold.fold().stopping] for own, fold in zip(logits, folds, strict=True)]
     y = [member.stopping_y for member in members]

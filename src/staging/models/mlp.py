@@ -139,7 +139,8 @@ def _with_unseen(
         networks.member_logits(member.stopping_x)[at :: len(folds)].mean(axis=0) for at, member in enumerate(members)
     ]
     training = folds[0].training()
-    if ensemble.guide is not None and training.guide and training.unseen is not None:
+    trusted = training.logit_spread is None
+    if trusted and ensemble.guide is not None and training.guide and training.unseen is not None:
         # The guide did learn from these rows, so the inner folds' guides stand in for it.
         scale = np.linalg.norm(ensemble.guide) / (np.linalg.norm(training.guide.weights) + 1e-30)
         optimism = scale * (training.guide.logits(training.x) - training.unseen)

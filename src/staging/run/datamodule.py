@@ -187,7 +187,7 @@ class SplitDataModule(TrainingDataModule):
             logit_spread=prepared.logit_spread,
             survival=survival,
             guide=prepared.guide,
-            unseen=prepared.unseen,
+            unseen=prepared.unseen if np.array_equal(prepared.rows, self._labelled) else None,
         )
 
     def _preprocessor(self, correct_markers: bool) -> Preprocessor:

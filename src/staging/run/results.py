@@ -59,7 +59,7 @@ class Prepared:
         """With only the most useful inputs."""
         kept = np.arange(min(count, len(self.transform.inputs)))
         guide = self.guide and replace(self.guide, weights=self.guide.weights[kept])
-        return replace(self, transform=self.transform.keep(kept), guide=guide, class_model=None)
+        return replace(self, transform=self.transform.keep(kept), guide=guide, unseen=None, class_model=None)
 
 
 @storable

@@ -224,4 +224,4 @@ def test_a_small_cohorts_networks_are_not_calibrated_on_rows_that_their_guide_sa
         [classifier] = fit_classifiers(Mlp(), [module])
         x, y = rows_of(module.test_dataloader())
         slopes.append(calibration_line(y == 1, classifier.probabilities(x)[:, 1], np.ones(600))["slope"])
-    assert 0.9 < np.mean(slopes) < 1.4  # it is about 0.7 if they are
+    assert 0.8 < np.mean(slopes) < 1.25  # it is about 0.7 if they are

@@ -142,8 +142,7 @@ def _with_unseen(
     trusted = training.logit_spread is None
     if trusted and ensemble.guide is not None and training.guide and training.unseen is not None:
         # The guide did learn from these rows, so the inner folds' guides stand in for it.
-        scale = np.linalg.norm(ensemble.guide) / (np.linalg.norm(training.guide.weights) + 1e-30)
-        optimism = scale * (training.guide.logits(training.x) - training.unseen)
+        optimism = training.guide.logits(training.x) - training.unseen
         logits = [own - optimism[fold.fold().stopping] for own, fold in zip(logits, folds, strict=True)]
     y = [member.stopping_y for member in members]
     weights = [fold.stopping_weights(len(own)) for fold, own in zip(folds, y, strict=True)]

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from staging.core.arrays import Array, column_chunks
+from staging.core.arrays import Array, column_chunks, take
 
 # A NumPy array or a torch tensor.
 Block = Any
@@ -66,7 +66,7 @@ def chunks(rows: int, columns: int, least: int = 256) -> Iterator[slice]:
 def gather(values: Array, rows: Array, columns: slice) -> Block:
     """Copy a block of shape (columns, rows) out of a column-major matrix, which is sent to a card only once."""
     if _CARD.get() is None:
-        return values.T[columns].take(rows, axis=1, mode="wrap")  # which skips the check of bounds
+        return take(values, rows, columns).T
     if not _RESIDENT or _RESIDENT[0][0] is not values:
         _RESIDENT[:] = [(values, to_device(values.T))]
     return _RESIDENT[0][1][columns].index_select(1, to_device(rows))

@@ -114,7 +114,7 @@ def csv_text(table: pd.DataFrame, digits: int | None = None) -> str:
 
 
 def _rounded_csv(table: pd.DataFrame, digits: int) -> str:
-    """Arrow spells numbers ten times faster than pandas, which shows on a table of all probes."""
+    """Arrow spells numbers several times faster than pandas, which shows on a table of all probes."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

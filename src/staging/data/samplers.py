@@ -62,7 +62,7 @@ class ImbalancedLearn(Sampler):
 class BorderlineSmote(Sampler):
     """Bring every class up to the largest. One with no borderline rows gets plain SMOTE, and one row is repeated.
 
-    It makes imbalanced-learn's rows, in a tenth of the time.
+    It makes imbalanced-learn's rows, without the checks that take most of its time.
     """
 
     def resample(self, x: Array, y: Array, discrete: Array, seed: int) -> Resampled:

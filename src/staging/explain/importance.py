@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from staging.core.arrays import Array, column_chunks, correlations, generator
+from staging.core.statistics import ranks
 from staging.data.preprocess.transform import Transform
 from staging.evaluation.metrics import brier_losses
 from staging.models.predictors import Classifier
@@ -71,5 +72,5 @@ def consistency(by_split: pd.DataFrame) -> float:
     count = by_split.shape[1]
     if count < 2 or len(by_split) < 3:
         return np.nan
-    ranks = by_split.fillna(0).rank().to_numpy()
-    return float((correlations(ranks, ranks).sum() - count) / (count * (count - 1)))
+    ranked = ranks(by_split.fillna(0).to_numpy())
+    return float((correlations(ranked, ranked).sum() - count) / (count * (count - 1)))

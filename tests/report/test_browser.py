@@ -89,7 +89,9 @@ class Page:
 
     def download(self, item, kind="CSV"):
         self.press(item, kind)
-        wait_for((path := self.downloads / f"{item}.{kind.lower()}").exists)
+        path = self.downloads / f"{item}.{kind.lower()}"
+        # Chromium reserves the name with an empty file, then moves the finished download over it.
+        wait_for(lambda: path.exists() and path.stat().st_size and not any(self.downloads.glob("*.crdownload")))
         return path
 
 

@@ -5,7 +5,7 @@ import platform
 from pathlib import Path
 
 from benchmarks import accuracy, cohorts, gene_lists, interfaces, panels, speed, stops, validity
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, timed
 from staging.core.quiet import quiet_libraries
 from staging.run.workers import allotted_cores
 
@@ -42,11 +42,12 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default")
     parser.add_argument("--data", type=Path, help="the folder of public data sets; without it they are left out")
     parser.add_argument("--resplits", type=int, default=20, help="for the comparison of accuracy")
+    parser.add_argument("--keep", type=Path, help="a folder in which peers' untimed results are kept for the next run")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown section: {', '.join(unknown)}")
     print(f"{platform.platform()}, {allotted_cores()} cores")
-    with Bench(arguments.data, arguments.resplits) as bench, quiet_libraries():
+    with Bench(arguments.data, arguments.resplits, arguments.keep) as bench, quiet_libraries():
         for name in arguments.sections or SECTIONS:
             print(f"\n## {name}\n", flush=True)
-            SECTIONS[name](bench)
+            print(f"({timed(SECTIONS[name], bench)[0]:.0f} s)")

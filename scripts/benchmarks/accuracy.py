@@ -8,6 +8,7 @@ from typing import Any
 import networkx
 import numpy as np
 import pandas as pd
+from joblib import Memory
 
 import staging
 from benchmarks.classifiers import PEERS, neural, peer_probabilities
@@ -36,9 +37,9 @@ def _auc(arm: Arm, split: Split, probabilities: Array) -> float:
     return float(macro_auc(arm.cohort.y[split.test], probabilities, np.ones((1, len(split.test))))[0])
 
 
-def _probabilities(arm: Arm, method: str, split: Split) -> Array:
+def _probabilities(arm: Arm, method: str, split: Split, kept: Memory) -> Array:
     if method in PEERS:
-        return peer_probabilities(method, arm, split)
+        return peer_probabilities(method, arm, split, kept)
     return held_out(arm, split).probabilities
 
 
@@ -55,7 +56,9 @@ def _on_the_twelve(bench: Bench, ours: dict[str, list[str]], peers: Sequence[str
         arms |= {peer: next(arm for arm in first if arm.name == "ridge") for peer in peers}
         with Workers(list(arms.values())) as workers:
             for at, (method, arm) in enumerate(arms.items()):
-                found = dict(workers.run([Job(_probabilities, at, (method, split)) for split in arm.splits]))
+                found = dict(
+                    workers.run([Job(_probabilities, at, (method, split, bench.kept)) for split in arm.splits])
+                )
                 by_split = [found[number] for number in range(len(arm.splits))]
                 last = np.concatenate([arm.cohort.y[split.test] for split in arm.splits]) == len(arm.cohort.classes) - 1
                 slope = calibration_line(last, np.concatenate(by_split)[:, -1], np.ones(len(last)))["slope"]

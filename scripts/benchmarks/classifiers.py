@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xgboost
+from joblib import Memory
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import ElasticNetCV
@@ -67,10 +68,10 @@ PEERS: dict[str, Callable[[Array, Array, Folds, Array], Array]] = {
 }
 
 
-def peer_probabilities(name: str, arm: Arm, split: Split) -> Array:
+def peer_probabilities(name: str, arm: Arm, split: Split, kept: Memory) -> Array:
     """A peer's held-out probabilities, after our preprocessing."""
     cohort, y = arm.cohort, arm.cohort.y[split.train]
     transform, x = Preprocessor(cohort, split.train).fit(np.arange(len(cohort.features.names)))
     folds = fold_indices(group_folds(y, cohort.groups[split.train], 3, generator(0, "peers")))
     with warnings.catch_warnings(action="ignore"):
-        return PEERS[name](np.ascontiguousarray(x), y, folds, transform.apply(cohort, split.test))
+        return kept.cache(PEERS[name])(np.ascontiguousarray(x), y, folds, transform.apply(cohort, split.test))

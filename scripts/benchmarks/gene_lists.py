@@ -4,11 +4,12 @@ import subprocess
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Bench, show, timed
+from benchmarks.harness import Bench, on_all_cores, show, timed
 from benchmarks.planted import BACKGROUNDS, NULL_CASES, Planted, null_case, on_background, thinned_counts
 from staging.data.cohort import Cohort, Features, Origin
 from staging.data.cohort.symbols import annotate
@@ -26,14 +27,15 @@ def ours(planted: Planted) -> pd.DataFrame:
     return Association(Cohort(features, samples, Origin("planted"), ("CN", "AD"), ordered=True)).statistics()
 
 
-def peers(bench: Bench, cohorts: list[Planted], *methods: str) -> dict[str, list[pd.DataFrame]]:
+def peers(cohorts: list[Planted], *methods: str) -> dict[str, list[pd.DataFrame]]:
     """Each method's `t`, `q` and `seconds` on each cohort."""
-    folder = bench.scratch()
-    for number, planted in enumerate(cohorts):
-        planted.values.astype(np.float32).tofile(folder / f"{number}.f32")
-        np.savetxt(folder / f"{number}.y", planted.y, "%d")
-    subprocess.run(["Rscript", Path(__file__).with_name("peers.R"), folder, *methods], check=True)
-    return {name: [pd.read_csv(folder / f"{at}.{name}.csv") for at in range(len(cohorts))] for name in methods}
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for number, planted in enumerate(cohorts):
+            planted.values.astype(np.float32).tofile(folder / f"{number}.f32")
+            np.savetxt(folder / f"{number}.y", planted.y, "%d")
+        subprocess.run(["Rscript", Path(__file__).with_name("peers.R"), folder, *methods], check=True)
+        return {name: [pd.read_csv(folder / f"{at}.{name}.csv") for at in range(len(cohorts))] for name in methods}
 
 
 def true_and_false(cohorts: list[Planted], results: list[pd.DataFrame]) -> str:
@@ -52,7 +54,7 @@ def power(bench: Bench) -> None:
         return
     for leaning in (False, True):
         cohorts = [on_background(data, name, seed, leaning) for name in BACKGROUNDS for seed in range(_SEEDS)]
-        results = {"ours": list(map(ours, cohorts)), **peers(bench, cohorts, "limma", "sva")}
+        results = {"ours": on_all_cores(ours, cohorts), **bench.kept.cache(peers)(cohorts, "limma", "sva")}
         parts = {name: slice(at * _SEEDS, (at + 1) * _SEEDS) for at, name in enumerate(BACKGROUNDS)}
         show(
             {"leaning labels" if leaning else "random labels": name}
@@ -60,7 +62,7 @@ def power(bench: Bench) -> None:
             for name, part in (parts | {"all": slice(None)}).items()
         )
     cohorts = [thinned_counts(data, seed) for seed in range(_SEEDS)]
-    results = {"ours": list(map(ours, cohorts)), **peers(bench, cohorts, "voom")}
+    results = {"ours": on_all_cores(ours, cohorts), **bench.kept.cache(peers)(cohorts, "voom")}
     show([{"counts": "platelets"} | {method: true_and_false(cohorts, found) for method, found in results.items()}])
 
 
@@ -73,13 +75,11 @@ def nulls(bench: Bench) -> None:
             cases[f"{name}, leaning labels"] = partial(on_background, data, name, leaning=True, planted=0)
         cases["platelets"] = partial(thinned_counts, data, planted=0)
         cases["platelets, cases thinned to half"] = partial(thinned_counts, data, planted=0, depth=0.5)
-    show(
-        {
-            "case": name,
-            f"empty of {_NULL_SEEDS}": sum(ours(make(seed))["q"].min() > MOST_Q for seed in range(_NULL_SEEDS)),
-        }
-        for name, make in cases.items()
-    )
+
+    def empty(make: Callable[[int], Planted]) -> int:
+        return sum(ours(make(seed))["q"].min() > MOST_Q for seed in range(_NULL_SEEDS))
+
+    show({"case": list(cases), f"empty of {_NULL_SEEDS}": on_all_cores(empty, cases.values())})
 
 
 def list_speed(bench: Bench) -> None:
@@ -87,5 +87,5 @@ def list_speed(bench: Bench) -> None:
     rng = np.random.default_rng(0)
     values = rng.normal(7, 1, (744, 49_386)) + rng.normal(size=(744, 10)) @ rng.normal(0, 0.3, (10, 49_386))
     planted = Planted(values, np.arange(744) % 2, np.zeros(49_386))
-    seconds = {name: found[0]["seconds"][0] for name, found in peers(bench, [planted], "limma", "sva").items()}
+    seconds = {name: found[0]["seconds"][0] for name, found in peers([planted], "limma", "sva").items()}
     show([{"ours": timed(ours, planted)[0], **seconds}])

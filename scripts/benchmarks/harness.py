@@ -1,19 +1,22 @@
 """Timing commands and calls, and the data sets that the sections share."""
 
+import operator
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import pandas as pd
 import psutil
+from joblib import Memory
 
 from staging.core.config import from_options, parse_words
 from staging.data.sources.simulated import Simulation, simulated_download
@@ -24,6 +27,7 @@ from staging.run.arms import Arm, study_arms
 from staging.run.plan import Plan
 from staging.run.results import Scored
 from staging.run.stages import SplitState, fit_and_score
+from staging.run.workers import Job, Workers
 
 _EXPRESSION_SETS = {
     "gse150693": [],
@@ -48,11 +52,11 @@ class Timed:
 
 
 class Bench(tempfile.TemporaryDirectory[str]):
-    """A scratch folder, and where the public data is."""
+    """A scratch folder, where the public data is, and where peers' untimed results are `kept` by their inputs."""
 
-    def __init__(self, data: Path | None, resplits: int) -> None:
+    def __init__(self, data: Path | None, resplits: int, kept: Path | None = None) -> None:
         super().__init__()
-        self.data, self.resplits = data, resplits
+        self.data, self.resplits, self.kept = data, resplits, Memory(kept, verbose=0)
 
     def __enter__(self) -> Any:
         return self
@@ -134,6 +138,13 @@ def held_out(arm: Arm, split: Split) -> Scored:
     scored = fit_and_score(arm, [SplitState(split)], Runtime())[0].scored
     assert scored is not None
     return scored
+
+
+def on_all_cores(call: Callable[[Any], Any], inputs: Iterable[Any]) -> list[Any]:
+    """The result for each input, in order."""
+    with Workers(calls := [partial(call, one) for one in inputs]) as workers:
+        found = dict(workers.run([Job(operator.call, at, ()) for at in range(len(calls))]))
+    return [found[at] for at in sorted(found)]
 
 
 def timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:

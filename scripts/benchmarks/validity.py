@@ -1,6 +1,5 @@
 """Error rates on simulated cohorts, whose truth is known."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 from scipy.stats import kstest
 
 import staging
-from benchmarks.harness import Bench, arms_of, show, simulated
+from benchmarks.harness import Bench, arms_of, on_all_cores, show, simulated
 from staging.data.cohort import Cohort, Features, Origin
 from staging.data.cohort.stages import STAGES
 from staging.data.cohort.symbols import annotate
@@ -86,19 +85,13 @@ def _noise_arms(seed: int, *words: str, features: int = 320) -> list[Arm]:
     return arms_of(f"seed={seed}", *words, table=table.assign(label=np.resize(["CN", "CN", "AD"], 60)))
 
 
-def _interval(_: Any, seed: int) -> dict[str, float]:
+def _interval(seed: int) -> dict[str, float]:
     return _evaluated(_noise_arms(seed)[0]).scores.estimate(MACRO_AUC)
 
 
-def _pooled_interval(_: Any, seed: int) -> dict[str, float]:
+def _pooled_interval(seed: int) -> dict[str, float]:
     words = ("modality=clinical", "selection=none", "model=lda", "split.scheme=kfold", "resplits=1")
     return _evaluated(_noise_arms(seed, *words, features=10)[0]).scores.estimate(MACRO_AUC)
-
-
-def _over_seeds(function: Callable[[Any, int], Any], count: int) -> list[Any]:
-    with Workers([None]) as workers:
-        found = dict(workers.run([Job(function, 0, (seed,)) for seed in range(count)]))
-    return [found[seed] for seed in range(count)]
 
 
 def _coverage(name: str, intervals: list[dict[str, float]]) -> dict[str, Any]:
@@ -107,7 +100,7 @@ def _coverage(name: str, intervals: list[dict[str, float]]) -> dict[str, Any]:
     return {"splits": name, "cohorts": len(table), "mean AUC": table["mean"].mean(), "covering 0.5": covering}
 
 
-def _p_value(_: Any, seed: int) -> float:
+def _p_value(seed: int) -> float:
     main, *others = _noise_arms(seed, "resplits=1", "permutations=19")
     shuffled = [arm for arm in others if arm.role == "permutation"]
     return float(permutation_test(_evaluated(replace(main, role="permutation")), list(map(_evaluated, shuffled)))["p"])
@@ -118,8 +111,13 @@ def noise(bench: Bench) -> None:
     run = staging.open_run(bench.command("train", *simulated(signal="none"), "leakage_demo=true", "resplits=10").out)
     honest, leaky = run.metrics["auc"]["macro"], arms(run, "leaky")[0]["auc"]
     show([{"full-size noise, honest": interval_text(honest), "leaky": interval_text(leaky)}])
-    show([_coverage("resplits", _over_seeds(_interval, 30)), _coverage("folds", _over_seeds(_pooled_interval, 200))])
-    p = np.array(_over_seeds(_p_value, 30))
+    show(
+        [
+            _coverage("resplits", on_all_cores(_interval, range(30))),
+            _coverage("folds", on_all_cores(_pooled_interval, range(200))),
+        ]
+    )
+    p = np.array(on_all_cores(_p_value, range(30)))
     # The p values lie on a grid of twentieths, so each is spread over its step before the test.
     uniformity = kstest(p - np.random.default_rng(0).uniform(0, 0.05, len(p)), "uniform").pvalue
     show([{"mean p": p.mean(), "p at 0.05": int((p <= 0.05).sum()), "uniformity p": uniformity}])

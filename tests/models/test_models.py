@@ -26,6 +26,7 @@ from staging.data.training import Survival
 from staging.explain.attributions import shap_values
 from staging.models.base import Learner, Runtime
 from staging.models.fitting import fit_classifiers
+from staging.models.logistic import _best_strength, _ridge_path
 from staging.models.mlp import Mlp
 from staging.models.predictors import Linear
 from staging.models.predictors.base import permutation_shap
@@ -77,10 +78,23 @@ def test_the_solver_for_large_matrices_agrees_with_scikit_learns(classes, monkey
     np.testing.assert_allclose(fit(rows, "logistic", params={"C": 0.02}).probabilities(rows.x), expected, atol=5e-3)
 
 
-def test_the_forest_agrees_with_scikit_learns_within_sampling_noise():
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("count", "columns"), [(30, 4), (600, 8), (90, 60), (60, 900)])
+def test_the_search_for_a_penalty_fits_and_chooses_as_scikit_learn_does(count, columns, classes):
+    rows, strengths = training(count, columns, classes), [0.003, 0.1]
+    known = np.arange(count) % 4 != np.arange(3)[:, None]
+    for strength, fits in zip(strengths, _ridge_path(rows.x, rows.y, known, strengths, 1e-4), strict=True):
+        for ours, own in zip(fits, known, strict=True):
+            reference = LogisticRegression(C=strength, tol=1e-7).fit(rows.x[own], rows.y[own])
+            np.testing.assert_allclose(softmax(ours.output(rows.x)), reference.predict_proba(rows.x), atol=5e-3)
+    assert _best_strength(rows, {}) == _best_strength(rows, {"tol": 1e-6})
+
+
+@pytest.mark.parametrize("params", [{}, {"criterion": "entropy"}])
+def test_the_forest_agrees_with_scikit_learns_within_sampling_noise(params):
     rows, new = training(), training(seed=1).x
-    reference = RandomForestClassifier(600, min_samples_leaf=3, random_state=0).fit(rows.x, rows.y)
-    ours = fit(rows, "random_forest", params={"n_estimators": 600})
+    reference = RandomForestClassifier(600, min_samples_leaf=3, random_state=0, **params).fit(rows.x, rows.y)
+    ours = fit(rows, "random_forest", params={"n_estimators": 600} | params)
     assert np.abs(ours.probabilities(new) - reference.predict_proba(new)).mean() < 0.02
     np.testing.assert_allclose(ours.impurity, reference.feature_importances_, atol=0.02)
 

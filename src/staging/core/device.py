@@ -72,6 +72,15 @@ def gather(values: Array, rows: Array, columns: slice) -> Block:
     return _RESIDENT[0][1][columns].index_select(1, to_device(rows))
 
 
+def subtract_product(block: Block, left: Block, right: Block) -> Block:
+    """`block - left @ right`, which overwrites the block and makes no second one."""
+    if namespace(block) is not np:
+        return block.addmm_(left, right, alpha=-1)
+    from scipy.linalg import get_blas_funcs
+
+    return get_blas_funcs("gemm", (block,))(-1, right.T, left.T, 1, block.T, overwrite_c=True).T
+
+
 def solve_positive(matrices: Block, right: Block) -> Block:
     """Solve a batch of positive definite systems."""
     if (xp := namespace(matrices)) is not np:

@@ -34,14 +34,14 @@ class Fitted:
     record
         What the fit chose or fell back on.
     out_of_bag
-        Every training row's logits from parts of the model that left it out. They set cutoffs, but not the scale.
+        Gives every training row's logits from the parts that left it out. They set cutoffs, but not the scale.
     """
 
     predictor: Predictor
     impurity: Array | None = None
     unseen: tuple[Array, Array, Array] | None = None
     record: dict[str, Any] = field(default_factory=dict)
-    out_of_bag: Array | None = None
+    out_of_bag: Callable[[], Array] | None = None
 
 
 def _no_logger(split: str) -> None:

@@ -74,7 +74,7 @@ def _finished(
     elif fitted.unseen:
         logits, y, weights = temperature * fitted.unseen[0] + bias, *fitted.unseen[1:]
     elif fitted.out_of_bag is not None:
-        logits = temperature * fitted.out_of_bag + bias
+        logits = temperature * fitted.out_of_bag() + bias
     elif isinstance(fitted.predictor, Linear) and len(y) >= _ROWS_A_COEFFICIENT * training.x.shape[1]:
         logits = temperature * fitted.predictor.logits(training.x.astype(float)) + bias
     else:

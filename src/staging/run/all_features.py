@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from staging.core.arrays import Array, column_chunks, take
+from staging.core.device import subtract_product
 from staging.data.preprocess.transform import Preprocessor
 from staging.data.training import Training
 from staging.models.logistic import span_coordinates
@@ -54,8 +55,8 @@ class AllFeaturesDataModule(SplitDataModule):
         factors, markers = scale.row_factors(features, test), np.arange(features.gene_count, len(features.names))
         for genes, x, effects, spread in preprocessor.corrected_genes(least):
             held = scale.logged(take(features.values, test, genes), factors).T
-            held -= effects @ design.T
-            held[np.isnan(held)] = 0
+            held = subtract_product(held, effects, design.T)
+            np.copyto(held, 0, where=np.isnan(held))
             for block in (x, held):
                 block *= 1 / spread[:, None]
             yield x.T, held.T

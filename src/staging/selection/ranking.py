@@ -35,15 +35,16 @@ def f_statistics(x: Array, y: Array, fold: Array) -> Array:
 def f_statistics_of_blocks(blocks: Iterable[Block], y: Array, fold: Array) -> Array:
     """`f_statistics` from blocks of shape (columns, rows) on the device."""
     classes, folds = int(y.max()) + 1, int(fold.max()) + 1
-    # The rows that each fit has, and then those of each of its classes.
-    members = np.vstack([np.ones(len(y)), 1 - one_hot(fold, folds).T]).T
-    cells = (members[:, :, None] * one_hot(y, classes)[:, None]).reshape(len(y), -1)
-    weights, totals = (to_device(cells), to_device(members)), []
+    weights, totals = [to_device(one_hot(fold * classes + y, folds * classes)), to_device(one_hot(fold, folds))], []
     for block in blocks:
-        by_cell, by_fit = (namespace(block).asarray(one, dtype=block.dtype) for one in weights)
-        totals.append((to_host(block @ by_cell).T, to_host((block * block) @ by_fit).T))
-    sums, squares = (np.hstack(parts) for parts in zip(*totals, strict=True))
-    sums, counts = sums.reshape(folds + 1, classes, -1), cells.sum(axis=0).reshape(-1, classes, 1).astype(sums.dtype)
+        by_cell, by_fold = weights = [namespace(block).asarray(one, dtype=block.dtype) for one in weights]
+        totals.append((to_host(block @ by_cell), to_host((block * block) @ by_fold)))
+    sums, squares = (np.concatenate(parts).T for parts in zip(*totals, strict=True))
+    # Which folds each fit has.
+    fits = np.vstack([np.ones(folds), 1 - np.eye(folds)]).astype(sums.dtype)
+    cells = np.kron(fits, np.eye(classes, dtype=sums.dtype))
+    sums, squares = (cells @ sums).reshape(folds + 1, classes, -1), fits @ squares
+    counts = (cells @ to_host(weights[0]).sum(axis=0, dtype=sums.dtype)).reshape(-1, classes, 1)
     explained = (sums**2 / np.maximum(counts, 1)).sum(axis=1)
     rows = counts.sum(axis=1)
     between = explained - sums.sum(axis=1) ** 2 / rows

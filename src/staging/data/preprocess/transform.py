@@ -175,9 +175,9 @@ class Preprocessor:
                 block = device.to_host(block)
                 effects, block = to_device(self._remove_effects(block.T, True)[0].T), to_device(block)
             else:
-                block -= effects @ design
-            spread = xp.sqrt(xp.einsum("ij,ij->i", block, block) / len(self._rows))
-            constant = spread**2 <= _ROUNDING**2 * (effects**2).sum(axis=1)
+                block = device.subtract_product(block, effects, design)
+            spread = xp.sqrt(xp.linalg.vecdot(block, block) / len(self._rows))
+            constant = spread**2 <= _ROUNDING**2 * xp.linalg.vecdot(effects, effects)
             block[constant], spread[constant] = 0, xp.inf
             yield Corrected(chunk, block, effects, spread)
 

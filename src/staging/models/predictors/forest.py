@@ -1,6 +1,8 @@
 """Trees, and their SHAP values."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cache
+from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
@@ -83,6 +85,13 @@ class GrownForest(Forest):
     def for_storage(self) -> Forest:
         return Forest(*(getattr(self, field.name) for field in fields(Forest)))
 
+    def logits_by(self, voters: list[Array], x: Array) -> Array:
+        """Each row's logits from only some trees. `voters` has a mask of the rows for each tree."""
+        x, votes = np.ascontiguousarray(x, np.float32), np.zeros((len(x), len(self.bias)))
+        for tree, root, rows in zip(self.trees, self.roots, map(np.flatnonzero, voters), strict=True):
+            votes[rows] += self.value[root + tree.apply(x[rows])]
+        return self.as_logits(votes / votes.sum(axis=1, keepdims=True))
+
     def _leaves(self, x: Array) -> Array:
         x = np.ascontiguousarray(x, np.float32)
         return np.array([tree.apply(x) for tree in self.trees]) + self.roots[:, None]
@@ -110,10 +119,7 @@ def forest_shap(forest: Forest, x: Array, background: Array) -> Array:
 
 def tree_shap(forest: Forest, x: Array, background: Array) -> Array:
     """Exact interventional values from `shap.TreeExplainer`."""
-    with quiet_libraries():
-        import shap
-
-    trees = []
+    shap, trees = _shap(), []
     for nodes in forest.spans():
         own = np.arange(nodes.stop - nodes.start)
         left, right = np.where((children := forest.children[nodes].T - nodes.start) == own, -1, children)
@@ -136,6 +142,12 @@ def tree_shap(forest: Forest, x: Array, background: Array) -> Array:
     # In short calls, because shap prints a progress bar during a long one and cannot be interrupted.
     chunks = column_chunks(len(trees) * len(background), len(x), least=1)
     return np.concatenate([explainer.shap_values(x[rows].astype(float)) for rows in chunks]).reshape(*x.shape, -1)
+
+
+@cache
+def _shap() -> Any:
+    with quiet_libraries():
+        return import_module("shap")
 
 
 def joined(kind: type[Forest], trees: list[Any], values: list[Array], bias: Array) -> Forest:

@@ -247,11 +247,11 @@ def _share(given: argparse.Namespace) -> None:
 def _fetch(given: argparse.Namespace) -> None:
     """Fill the cache from GEO."""
     accessions = [word.upper() for word in given.words if "=" not in word]
-    platform = _take([word for word in given.words if "=" in word], optional=("data.platform",)).get("data.platform")
+    options = _take([word for word in given.words if "=" in word], optional=("data.platform", "data.file"))
     from staging.data.sources.geo import fetch
 
     for accession in accessions or [""]:
-        print(*fetch(accession, platform), sep="\n")
+        print(*fetch(accession, options.get("data.platform"), options.get("data.file")), sep="\n")
 
 
 def _simulate(given: argparse.Namespace) -> None:
@@ -301,6 +301,6 @@ _COMMANDS = {
     "compare": _Command(_compare, "RUN OTHER", ("run", "other"), "runs/first runs/second"),
     "report": _Command(_report, "RUN", ("run",), "runs/first"),
     "share": _Command(_share, "RUN OUT", ("run", "out"), "runs/first public"),
-    "fetch": _Command(_fetch, f"ACCESSION ... {_ANY}", ("data.platform",), "GSE63060 GPL6947"),
+    "fetch": _Command(_fetch, f"ACCESSION ... {_ANY}", ("data.platform", "data.file"), "GSE63060 GPL6947"),
     "simulate": _Command(_simulate, "OUT", ("out",), "practice"),
 }

@@ -92,6 +92,13 @@ def test_visits_need_the_persons_column_and_a_time():
     assert cohort_of(table, **options, data__subject="wer").people_count == 30
 
 
+def test_a_fixed_panel_names_ensembl_ids_in_any_version(train, genes):
+    table = genes[0].rename(columns=lambda name: f"ENSG0000000{name[1:]}.7")
+    listed = ["ENSG00000000000", "ENSG00000000001.2", "ENSG00000000002.7"]
+    run = train(table, genes[1], selection="fixed", selection__features=listed, panel_curves=False, model="lda")
+    assert set(run.table("panel")["feature"]) == set(table.columns[:3])
+
+
 def test_a_fixed_panel_of_symbols_needs_the_annotation(train, genes, tmp_path):
     pd.DataFrame({"probe": ["g0000", "g0001"], "symbol": ["APP", "CLU"]}).to_csv(
         path := tmp_path / "a.csv", index=False

@@ -153,6 +153,15 @@ def test_a_series_runs_from_its_normalised_supplement(columns, lines, server):
     assert cohort.features.table[["symbol", "entrez"]][:2].to_numpy().tolist() == [["AKT3", "10000"], ["MED6", "10001"]]
 
 
+def test_fetch_takes_the_chosen_file_for_a_node_with_no_network(server):
+    server[SERIES] = series(False, files=["GSE12345_a.csv.gz", "GSE12345_b.csv.gz"])
+    server[f"{SUPPLEMENT}GSE12345_b.csv.gz"] = values_file()
+    server[ANNOTATION] = b"ID\tGENE_SYMBOL\nunused\tAKT3\n"
+    assert main(["fetch", "GSE12345", "data.file=GSE12345_b.csv.gz"]) == 0
+    server.clear()
+    assert_values(cohort_of(**BY_ACCESSION, data__file="GSE12345_b.csv.gz"))
+
+
 def test_an_unclear_choice_lists_the_files(server):
     server[SERIES] = series(False, files=["GSE12345_a.csv.gz", "GSE12345_b.csv.gz", "GSE12345_RAW.tar"])
     server[f"{SUPPLEMENT}GSE12345_a.csv.gz"] = values_file()

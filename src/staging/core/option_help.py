@@ -35,6 +35,7 @@ MEANINGS = {
     "data.dir": "a folder of ADNI's files",
     "data.source": "a GEO accession or series matrix file",
     "data.platform": "the GEO platform, for a series that has several",
+    "data.file": "which of a GEO series' files holds its values",
     "data.samples": "a sample sheet",
     "data.label": "the column of classes",
     "data.subject": "the column that names the person",

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from staging.core.errors import InputError, some
 from staging.core.settings import Name, Names
 from staging.data.cohort import Origin
-from staging.data.cohort.symbols import SYMBOL_COLUMNS, probes_of, repair_date
+from staging.data.cohort.symbols import SYMBOL_COLUMNS, positions_of, probes_of, repair_date
 from staging.data.files.file import File
 from staging.data.files.names import find
 from staging.data.files.text import text_lines
@@ -31,9 +31,13 @@ class Fixed(KeepAll):
 
     def eligible(self, features: pd.DataFrame, origin: Origin) -> list[str]:
         wanted = [*self.features, *(_listed_in(origin.read(File.at(self.file))) if self.file else ())]
-        by_case = {name.casefold(): name for name in features.index}
-        by_symbol = probes_of(features, {name: [name] for name in wanted})
-        found = {name: [by_case[name.casefold()]] if name.casefold() in by_case else by_symbol[name] for name in wanted}
+        by_id = dict(zip(wanted, positions_of(wanted, features.index), strict=True))
+        by_case = {name.casefold(): [name] for name in features.index}
+        by_symbol = probes_of(features, {name: [name] for name, at in by_id.items() if at < 0})
+        found = {
+            name: [features.index[at]] if at >= 0 else by_case.get(name.casefold(), by_symbol[name])
+            for name, at in by_id.items()
+        }
         absent = [name for name, matches in found.items() if not matches]
         if 2 * len(absent) >= len(found):
             raise InputError(

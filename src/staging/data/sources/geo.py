@@ -61,14 +61,14 @@ class Geo(Layout):
         return add_sample_sheet(replace(records, markers=characteristics_of(sheet)), request, self.samples_worksheet)
 
 
-def fetch(accession: str, platform: str | None = None) -> list[Path]:
-    """Fill the cache with a platform, or with a series, its values where their file is evident, and its annotation."""
+def fetch(accession: str, platform: str | None = None, file: str | None = None) -> list[Path]:
+    """Fill the cache with a platform, or with a series, its named or evident `file` of values, and its genes."""
     if re.fullmatch(r"GPL\d+", accession):
         return [geo_download.platform(accession)]
     if not re.fullmatch(r"GSE\d+", accession):
         raise InputError(f"'{accession}' is not an accession such as GSE63060 or GPL6947.")
     series = _Series(accession, platform)
-    values = None if series.has_table else series.files.evident()
+    values = series.files.named(file) if file else None if series.has_table else series.files.evident()
     return [series.table.file.path, *filter(None, (values, series.annotation(values)))]
 
 

@@ -157,6 +157,16 @@ def test_nearest_rows_match_scikit_learn():
     assert (nearest(x, 5)[0] == expected).mean() > 0.999 and (roughly_nearest(x, 5)[0] == expected).mean() > 0.99
 
 
+@pytest.mark.parametrize(("rows", "count"), [(7, 10), (300, 5), (1013, 10), (2003, 36)])
+def test_nearest_distances_are_exact_with_ties(rows, count):
+    x = np.random.default_rng(0).integers(9, size=(rows, 3)).astype(np.float32)
+    positions, squared = nearest(x, count)
+    expected = NearestNeighbors(n_neighbors=min(count, rows - 1)).fit(x).kneighbors()[0] ** 2
+    np.testing.assert_allclose(squared, expected, atol=1e-4)
+    np.testing.assert_array_equal(((x[positions] - x[:, None]) ** 2).sum(axis=2), squared)
+    assert all(len({row, *own}) == len(own) + 1 for row, own in enumerate(positions))
+
+
 @pytest.mark.parametrize(("again", "noise", "every_pair"), [(40, 0.02, False), (3000, 0.45, True)])
 def test_among_many_rows_every_pair_is_compared_only_where_repeats_are_common(again, noise, every_pair, monkeypatch):
     rng, rough = np.random.default_rng(0), []

@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import ttest_ind
+from scipy import stats
 
 from staging.data.cohort import Cohort, Features, Origin
 from staging.data.cohort.symbols import annotate
 from staging.genes import hidden_factors
 from staging.genes.association import Association
+from staging.genes.contrasts import _normal_scores
 from staging.genes.lists import CATEGORIES, categorise
 
 
@@ -27,6 +28,13 @@ def counts(rng, depth, level):
     return rng.poisson(depth * level * rng.gamma(10, 0.1, np.broadcast_shapes(np.shape(depth), np.shape(level))))
 
 
+@pytest.mark.parametrize("degrees", [0.7, 2, 5, 6.5, 30, 1e6])
+def test_normal_scores_have_the_tails_of_t(degrees):
+    t = np.linspace(-25, 25, 2001)
+    expected = np.sign(t) * stats.norm.isf(stats.t.sf(np.abs(t), degrees))
+    np.testing.assert_allclose(_normal_scores(t, np.full(len(t), float(degrees))), expected, atol=1e-4)
+
+
 def test_moderated_t_is_limmas():
     rng, y = np.random.default_rng(0), np.repeat([0, 1], 5)
     values = 7 + rng.normal(size=(10, 200)) * np.sqrt(0.4 / rng.chisquare(6, 200))
@@ -40,7 +48,9 @@ def test_five_against_five_finds_more_than_a_t_test():
     values = rng.normal(size=(10, 2000))
     values[:, :100] += 3 * y[:, None] * rng.choice([-1, 1], 100)
     found = listed(probes_of(values, y))
-    assert len(found & set(range(100))) > 80 > (ttest_ind(values[:5], values[5:]).pvalue < 0.05 * 100 / 2000).sum()
+    assert (
+        len(found & set(range(100))) > 80 > (stats.ttest_ind(values[:5], values[5:]).pvalue < 0.05 * 100 / 2000).sum()
+    )
     assert len(found - set(range(100))) <= 8
 
 

@@ -2,20 +2,25 @@
 
 import numpy as np
 
-from staging.core.arrays import Array, column_chunks, squared_distances
+from staging.core.arrays import Array, column_chunks
 
 _DIVISIONS, _ROWS_A_CELL = 8, 1000
+_LEAST_DEPTH = 6
 MOST_COMPARED = _DIVISIONS * _ROWS_A_CELL
 
 
 def nearest(x: Array, count: int, rows: Array | None = None) -> tuple[Array, Array]:
     """For all rows, or some: the positions of the `count` nearest others, in order, and their squared distances."""
     rows, found = np.arange(len(x)) if rows is None else rows, []
-    for chunk in column_chunks(len(x) // 8, len(rows), least=16):
-        squared = squared_distances(x[rows[chunk]], x)
+    lengths = np.vecdot(x, x)
+    # One product gives the squared distances, less the row's own length.
+    left, right = np.column_stack([x[rows], np.ones(len(rows), x.dtype)]), np.vstack([-2 * x.T, lengths])
+    for chunk in column_chunks(len(x), len(rows), least=64):
+        squared = left[chunk] @ right
         squared[np.arange(len(squared)), rows[chunk]] = np.inf
         found.append(_least(squared, min(count, len(x) - 1)))
-    return np.vstack([at for at, _ in found]), np.vstack([distances for _, distances in found])
+    positions, distances = map(np.vstack, zip(*found, strict=True))
+    return positions, np.maximum(distances + lengths[rows, None], 0)
 
 
 def roughly_nearest(x: Array, count: int) -> tuple[Array, Array]:
@@ -44,6 +49,16 @@ def _cells(x: Array, rng: np.random.Generator) -> list[Array]:
 
 
 def _least(values: Array, count: int) -> tuple[Array, Array]:
-    at = np.argpartition(values, count - 1, axis=1)[:, :count]
-    at = np.take_along_axis(at, np.take_along_axis(values, at, axis=1).argsort(axis=1, kind="stable"), axis=1)
-    return at, np.take_along_axis(values, at, axis=1)
+    """The positions of each row's smallest values, in order, and those values."""
+    (rows, columns), each = values.shape, np.arange(len(values))[:, None]
+    if (depth := int(np.sqrt(columns / max(count, 1)))) < _LEAST_DEPTH:
+        at = np.argpartition(values, count - 1, axis=1)[:, :count]
+    else:
+        # Partitioning is slow, and the smallest values lie in the groups of columns that have the smallest minima.
+        groups = columns // depth
+        minima = values[:, : depth * groups].reshape(rows, depth, groups).min(axis=1)
+        members = np.argpartition(minima, count - 1, axis=1)[:, :count, None] + groups * np.arange(depth)
+        at = np.hstack([members.reshape(rows, -1), np.tile(np.arange(depth * groups, columns), (rows, 1))])
+        at = at[each, np.argpartition(values[each, at], count - 1, axis=1)[:, :count]]
+    at = at[each, values[each, at].argsort(axis=1, kind="stable")]
+    return at, values[each, at]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -201,8 +202,12 @@ def draws_of(scores: Array, crossed: bool) -> Array:
 
 def bootstrap_counts(people: Array, seed: int, draws: int = DRAWS) -> Array:
     """How often each row's person is in each bootstrap sample; shape (draws, rows)."""
-    count = people.max() + 1
-    return generator(seed, "bootstrap").multinomial(count, np.full(count, 1 / count), draws)[:, people]
+    return _times_drawn(int(people.max()) + 1, seed, draws).take(people, axis=1)
+
+
+@lru_cache(maxsize=2)  # every arm and every cutoff asks for the same samples
+def _times_drawn(count: int, seed: int, draws: int) -> Array:
+    return generator(seed, "bootstrap").multinomial(count, np.full(count, 1 / count), draws).astype(np.int16)
 
 
 def percentile_interval(mean: float, draws: Array) -> dict[str, float]:

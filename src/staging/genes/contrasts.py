@@ -15,6 +15,7 @@ from staging.genes.moderation import level_curves, moderated, prior
 _PROBES_FOR_A_TREND = 50
 _OWN_SPREAD_P = 0.01
 _SMALLEST_P = 1e-300
+_DEGREES_TO_EXPAND, _MOST_EXPANDED = 5, 3
 
 
 class ModeratedTests:
@@ -104,7 +105,13 @@ def unskewed(z: Array, skew: Array, weights: Array) -> Array:
 
 
 def _normal_scores(t: Array, degrees: Array) -> Array:
-    return -np.sign(t) * ndtri(np.maximum(stdtr(degrees, -np.abs(t)), _SMALLEST_P))
+    """The z with the same tail as t. Hill's expansion (1970) is faster, and within 0.0001 where it is used."""
+    a = np.maximum(degrees, _DEGREES_TO_EXPAND) - 0.5
+    b, y = 48 * a**2, a * np.log1p(t**2 / degrees)
+    z = np.sqrt(y) * (1 + ((((-0.4 * y - 3.3) * y - 24) * y - 85.5) / (0.8 * y**2 + 100 + b) + y + 3) / b)
+    exact = (degrees < _DEGREES_TO_EXPAND) | (z > _MOST_EXPANDED)
+    z[exact] = -ndtri(np.maximum(stdtr(degrees[exact], -np.abs(t[exact])), _SMALLEST_P))
+    return np.sign(t) * z
 
 
 def _class_ratios(squares: Array, degrees: Array) -> tuple[Array, Array]:

@@ -124,7 +124,7 @@ def test_tables_sort_and_download_and_links_lead_somewhere(name, show):
         assert numbers == list(range(1, len(numbers) + 1))
     page.find("nav a[href='#methods']").click()
     page.browser.back()
-    assert "#" not in page.browser.current_url
+    wait_for(lambda: "#" not in page.browser.current_url)
 
 
 @pytest.mark.parametrize("name", WITH_GENES)

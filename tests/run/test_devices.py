@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import lightning
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,6 +25,21 @@ NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no G
 
 class Net(torch.nn.Linear):
     pass
+
+
+class LightningNet(lightning.LightningModule):
+    def __init__(self, inputs, classes):
+        super().__init__()
+        self.layer = torch.nn.Linear(inputs, classes)
+
+    def forward(self, x):
+        return self.layer(x)
+
+    def training_step(self, batch):
+        return torch.nn.functional.cross_entropy(self(batch[0]), batch[1])
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters(), 0.1)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, NO_GPU])])
@@ -82,10 +98,13 @@ def test_permutations_resume_on_several_workers(card, train, genes, tmp_path, mo
     assert resumed.metrics["permutation"]["null"] == pytest.approx(expected.metrics["permutation"]["null"], abs=1e-3)
 
 
-def test_a_network_of_your_own(card, train):
-    options = {"model": Net, "model__max_epochs": 8, "model__learning_rate": 0.1, "resplits": 1}
-    run = train(markers(), modality="clinical", accelerator="gpu", workers=2, **options)
+@pytest.mark.parametrize("model", [Net, LightningNet])
+def test_a_network_of_your_own(model, card, train):
+    options = {"modality": "clinical", "model": model, "model__max_epochs": 8, "resplits": 1}
+    options |= {"model__learning_rate": 0.1} if model is Net else {}
+    run = train(markers(), accelerator="gpu", workers=2, **options)
     assert run.record["devices"]["networks"] == "gpu" and auc(run) > 0.8
+    pd.testing.assert_frame_equal(run.predictions, train(markers(), **options).predictions, atol=0.01)
 
 
 def test_a_sweep(card, train, tmp_path):

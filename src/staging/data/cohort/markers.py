@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from staging.core.errors import InputError, some, suggest
 from staging.core.settings import Group
-from staging.data.files.names import matching, plain
+from staging.data.files.names import find_each, matching
 
 
 def members(name: str, group: Group, available: Collection[str], notes: list[str] | None = None) -> list[str]:
@@ -21,8 +21,6 @@ def members(name: str, group: Group, available: Collection[str], notes: list[str
 def among(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
     """The names that any pattern matches."""
     names = list(names) if patterns else []
-    exact = set(names).intersection(pattern for pattern in patterns if "*" not in pattern)
-    others = [pattern for pattern in patterns if pattern not in exact]
-    spelt = {plain(name): name for name in reversed(names)} if others else {}  # once, as there may be 50,000
-    found = (matching(names, pattern) if "*" in pattern else [spelt.get(plain(pattern))] for pattern in others)
-    return sorted(exact.union(name for matches in found for name in matches if name is not None))
+    named = find_each(names, (pattern for pattern in patterns if "*" not in pattern))
+    matched = (name for pattern in patterns if "*" in pattern for name in matching(names, pattern))
+    return sorted({*filter(None, named), *matched})

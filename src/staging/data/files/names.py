@@ -1,7 +1,7 @@
 """Matching column names whatever their case and punctuation."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from unicodedata import normalize
 
@@ -15,12 +15,16 @@ def plain(name: object) -> str:
 
 def find(names: Iterable[str], *wanted: str) -> str | None:
     """The name that matches the first of `wanted` that any matches; an exact match wins."""
-    names = list(names)
-    by_plain = {plain(name): name for name in reversed(names)}
+    return next((match for match in find_each(names, wanted) if match is not None), None)
+
+
+def find_each(names: Iterable[str], wanted: Iterable[str]) -> Iterator[str | None]:
+    """Yield the match of each wanted name. The names are respelt at most once, as there may be 50,000."""
+    exact, by_plain = dict.fromkeys(names), dict[str, str]()
     for name in wanted:
-        if (match := name if name in names else by_plain.get(plain(name))) is not None:
-            return match
-    return None
+        if name not in exact and not by_plain:
+            by_plain = {plain(own): own for own in reversed(exact)}
+        yield name if name in exact else by_plain.get(plain(name))
 
 
 def matching(names: Iterable[str], pattern: str) -> list[str]:

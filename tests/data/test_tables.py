@@ -79,6 +79,23 @@ def test_other_formats(suffix, tmp_path):
     assert_same(cohort_of(data="table", data__path=path), cohort_of(table, samples))
 
 
+@pytest.mark.parametrize("form", ["file", "across", "frame", "anndata"])
+def test_more_samples_than_genes_with_stages_under_any_name(form, tmp_path):
+    table, samples = expression(60, 20)
+    both = table.join(samples := samples.rename(columns={"label": "status"}))
+    (both.T if form == "across" else both).to_csv(path := tmp_path / "X.csv")
+    given = {"frame": both, "anndata": anndata.AnnData(table, samples)}.get(form)
+    cohort = cohort_of(data__path=path) if given is None else cohort_of(given)
+    np.testing.assert_allclose(cohort.features.values, table, atol=1e-5)
+    assert cohort.samples["label"].tolist() == samples["status"].tolist()
+
+
+def test_an_anndatas_samples_are_its_rows_unless_shown_otherwise():
+    table, samples = expression(60, 20, classes=("mild", "severe"))
+    with pytest.raises(InputError, match="severity: mild, severe"):
+        cohort_of(anndata.AnnData(table, samples.rename(columns={"label": "severity"})))
+
+
 def test_a_label_row_above_samples_in_columns(tmp_path):
     table, samples = expression(18, 30)
     samples.join(table).T.to_csv(path := tmp_path / "X.csv")

@@ -10,6 +10,7 @@ import pandas as pd
 from staging.core.errors import InputError
 from staging.core.settings import Data, Name
 from staging.data.cohort import Origin, Records
+from staging.data.cohort.labels import names_stages
 from staging.data.cohort.request import Request
 from staging.data.cohort.roles import SAMPLE_IDS, USUAL_NAMES, sheet_names
 from staging.data.cohort.symbols import ENTREZ_COLUMNS, SYMBOL_COLUMNS, without_version
@@ -197,7 +198,10 @@ def _samples_by_features(
         column = find(matrix.rows, *filter(None, (data.id, data.subject)), *USUAL_NAMES["subject_id"])
         if column and (ids := text_cells(matrix.rows[column]).fillna("")).is_unique:
             matrix = replace(matrix, rows=matrix.rows.set_axis(pd.Index(list(ids), dtype=object)), rows_named=True)
-    return matrix.transposed() if _samples_in_columns(matrix, sheet, data, request.features) else matrix
+    in_columns = _samples_in_columns(matrix, sheet, data, request.features)
+    if in_columns is None:  # an AnnData's rows are its samples, and otherwise features are the many
+        in_columns = not isinstance(table, Layer) and matrix.rows_named and len(matrix.rows) > len(matrix.columns)
+    return matrix.transposed() if in_columns else matrix
 
 
 def _as_frames(table: Any, samples: Any) -> tuple[Any, pd.DataFrame | None]:
@@ -226,7 +230,10 @@ def _only_values(table: pd.DataFrame) -> bool:
     )
 
 
-def _samples_in_columns(matrix: Matrix, sheet: pd.DataFrame | None, data: Data, features: Collection[str]) -> bool:
+def _samples_in_columns(
+    matrix: Matrix, sheet: pd.DataFrame | None, data: Data, features: Collection[str]
+) -> bool | None:
+    """By the sheet's ids, the model's features or the label; None if nothing shows it."""
     down, across = matrix.rows.index, matrix.columns.index
     if sheet is not None:
         cells = {cell for name in sheet for cell in text_cells(sheet[name])}
@@ -238,7 +245,8 @@ def _samples_in_columns(matrix: Matrix, sheet: pd.DataFrame | None, data: Data, 
     label = data.label or "label"
     if find(matrix.rows, label) or find(matrix.columns, label):
         return not find(matrix.rows, label)
-    return matrix.rows_named and len(down) > len(across)
+    beside, above = (any(names_stages(side[name]) for name in side) for side in (matrix.rows, matrix.columns))
+    return None if beside == above else above
 
 
 def _read_markers(sheet: pd.DataFrame, data: Data, origin: Origin, features: Collection[str]) -> Records:

@@ -191,7 +191,9 @@ def _download_once(url: str, path: Path) -> bool:
 
 def _save(response: requests.Response, path: Path) -> None:
     columns = (*Progress.get_default_columns(), DownloadColumn())
-    with replacing(path) as partial, Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+    console = Console(stderr=True)
+    progress = Progress(*columns, console=console, disable=not console.is_terminal, transient=True)
+    with replacing(path) as partial, progress:
         task = progress.add_task(path.name, total=int(response.headers.get("Content-Length", 0)) or None)
         with partial.open("wb") as stream:
             for block in response.iter_content(2**20):

@@ -15,6 +15,7 @@ from staging.core.config import COMPONENTS, choices, target_of
 from staging.core.settings import Section, Settings
 from staging.core.storage import read_csv
 from staging.core.targets import resolve
+from staging.report.summary import verdict
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -37,6 +38,7 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
         run = open_run(tmp_path / "runs" / name)
         assert run.metrics["auc"]["macro"]["mean"] > 0.6
         assert run.record["simulated"]
+        assert "calibration has failed" not in " ".join(verdict(run)), "the series share their biology"
     assert len(read_csv(tmp_path / "scored.csv")) == 5
     assert (tmp_path / "public" / "report.html").is_file()
 

@@ -186,3 +186,9 @@ def test_the_verdict_says_when_calibration_has_failed(train, tmp_path):
     checked = staging.validate(run, cohort(1, 0.1, rows=300, shift=0.4), out=tmp_path / "v", workers=1)
     assert "could not be estimated" in " ".join(checked.record["notes"])
     assert "calibration has failed here" in (said := " ".join(verdict(checked))) and "where there are 10%" in said
+
+
+def test_the_verdict_names_the_class_that_a_model_is_overconfident_about(train, tmp_path):
+    run = train(cohort(0, 0.5, rows=300), resplits=1, **LINEAR)
+    checked = staging.validate(run, cohort(1, 0.5, rows=500, shift=0.3), out=tmp_path / "v", workers=1)
+    assert "overconfident about AD (slope 0." in " ".join(verdict(checked))

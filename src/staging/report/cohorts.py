@@ -10,6 +10,7 @@ from staging.evaluation.intervals import interval_text
 from staging.report.canvas import BLUE, GREY, Panels, row_panels
 from staging.report.items import Section, figure, table
 from staging.report.names import shortened
+from staging.report.performance import calibration_margins
 from staging.run.folder import Run
 
 _MOST_DRAWN, _MOST_GENES = 40, 20
@@ -52,9 +53,13 @@ def failed_calibration(run: Run) -> Iterator[str]:
         predicted, observed = (np.average(one, weights=weights) for one in (held[f"p_{name}"], held["label"] == name))
         if abs(line["intercept"] or np.inf) > _MOST_INTERCEPT and abs(predicted - observed) > _MOST_GAP:
             reasons.append(f"it expects {predicted:.0%} {name} where there are {observed:.0%}")
-    slope = min(1 if line["slope"] is None else line["slope"] for line in lines)
-    if slope < _LEAST_SLOPE and (run.metrics["auc"]["macro"]["low"] or 0) > 0.5:
-        reasons.append(f"it is overconfident (slope {slope:.2f})")
+    slopes = {name: line["slope"] for name, line in zip(run.positive_classes, lines, strict=True)}
+    low = {name: slope for name, slope in slopes.items() if slope is not None and slope < _LEAST_SLOPE}
+    if low and (run.metrics["auc"]["macro"]["low"] or 0) > 0.5:
+        # A middle class's probability hardly varies, so its slope is often low by chance.
+        margins = calibration_margins(run)
+        clear = [f"{name} (slope {slope:.2f})" for name, slope in low.items() if slope + margins[name]["slope"] < 1]
+        reasons += [f"it is overconfident about {joined(clear)}"] if clear else []
     if reasons:
         yield f"The model's calibration has failed here: {joined(reasons)}. Trust the AUC, and not the probabilities."
 

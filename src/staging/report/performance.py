@@ -156,21 +156,29 @@ def _calibration(run: Run) -> Panels:
     return drawn
 
 
+def calibration_margins(run: Run) -> dict[str, dict[str, float]]:
+    """For each class: half the 95% intervals of its calibration `slope` and `intercept`."""
+    people, factor = _people(run), 1.96 * (2**0.5 if run.record.get("bootstrap_widened") else 1)
+    return {
+        name: {part: factor * error for part, error in curves.calibration_errors(*held_out, people).items()}
+        for name, _, *held_out in _classes(run)
+    }
+
+
 @table(
     "Calibration slope and intercept",
     "With 95% intervals in which each person counts once. A slope of 1 and an intercept of 0 are perfect; a lower "
     "slope is overconfidence.",
 )
 def _calibration_line(run: Run) -> pd.DataFrame:
-    people, rows = _people(run), []
-    margin = 1.96 * (2**0.5 if run.record.get("bootstrap_widened") else 1)
-    for name, _, member, probability, weights in _classes(run):
+    rows = []
+    for name, margins in calibration_margins(run).items():
         row = {"Class": name}
-        for part, error in curves.calibration_errors(member, probability, weights, people).items():
+        for part, margin in margins.items():
             value = run.of_class("calibration", name)[part]
             row[part.capitalize()] = "n/a" if value is None else f"{value:z.2f}"
-            if value is not None and np.isfinite(error):
-                row[part.capitalize()] += f" ({value - margin * error:z.2f} to {value + margin * error:z.2f})"
+            if value is not None and np.isfinite(margin):
+                row[part.capitalize()] += f" ({value - margin:z.2f} to {value + margin:z.2f})"
         rows.append(row)
     return pd.DataFrame(rows)
 

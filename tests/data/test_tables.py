@@ -79,11 +79,13 @@ def test_other_formats(suffix, tmp_path):
     assert_same(cohort_of(data="table", data__path=path), cohort_of(table, samples))
 
 
-@pytest.mark.parametrize("form", ["file", "across", "frame", "anndata"])
+@pytest.mark.parametrize("form", ["file", "across", "status first", "frame", "anndata"])
 def test_more_samples_than_genes_with_stages_under_any_name(form, tmp_path):
     table, samples = expression(60, 20)
     both = table.join(samples := samples.rename(columns={"label": "status"}))
     (both.T if form == "across" else both).to_csv(path := tmp_path / "X.csv")
+    if form == "status first":
+        both.reset_index().set_index("status").to_csv(path)
     given = {"frame": both, "anndata": anndata.AnnData(table, samples)}.get(form)
     cohort = cohort_of(data__path=path) if given is None else cohort_of(given)
     np.testing.assert_allclose(cohort.features.values, table, atol=1e-5)

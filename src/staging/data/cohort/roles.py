@@ -138,7 +138,7 @@ def sheet_names(request: Request) -> list[str]:
     data = request.data
     named = (data.label, data.id, data.subject, data.batch, data.site, data.time, data.event, data.event_time)
     usual = (name for names in USUAL_NAMES.values() for name in names if name != "apoe")  # APOE is a gene
-    return ["label", *usual, *filter(None, named), *data.technical, *data.covariates, *request.removed]
+    return ["label", *_LABEL_NAMES, *usual, *filter(None, named), *data.technical, *data.covariates, *request.removed]
 
 
 def label_column(sheet: pd.DataFrame, named: str | None) -> str:

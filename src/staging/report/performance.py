@@ -159,10 +159,11 @@ def _calibration(run: Run) -> Panels:
 def calibration_margins(run: Run) -> dict[str, dict[str, float]]:
     """For each class: half the 95% intervals of its calibration `slope` and `intercept`."""
     people, factor = _people(run), 1.96 * (2**0.5 if run.record.get("bootstrap_widened") else 1)
-    return {
-        name: {part: factor * error for part, error in curves.calibration_errors(*held_out, people).items()}
-        for name, _, *held_out in _classes(run)
+    errors = {
+        name: curves.calibration_errors(member, probability, weights, people)
+        for name, _, member, probability, weights in _classes(run)
     }
+    return {name: {part: factor * error for part, error in own.items()} for name, own in errors.items()}
 
 
 @table(

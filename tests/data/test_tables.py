@@ -211,7 +211,7 @@ def test_bad_tables_are_refused_with_the_cause(change, options, message):
         (b"id\ta\tb\nx\t1,234\t2,500\ny\t3,100\t4,750\n", "decimals or thousands"),
         (b'id,a,b\nx,1,"2\ny,3,4\n', "never closes"),
         (b"id,a\0,b\nx,1,2\n", "NUL"),
-        (gzip.compress(b"id,a,b\n" + b"x,1,2\n" * 999)[:-20], "cut short"),
+        (gzip.compress(b"id,a,b\n" + b"x,1,2\n" * 999, mtime=0)[:-20], "cut short"),
     ],
 )
 def test_bad_matrices_are_refused_with_the_cause(content, message, tmp_path):

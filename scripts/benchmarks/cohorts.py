@@ -1,6 +1,7 @@
 """Several simulated cohorts with their own platforms, offsets and mixes of cases, and two real pairs."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,11 @@ from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import roc_auc_score
 
 import staging
-from benchmarks.harness import Bench, arms_of, held_out, show
+from benchmarks.harness import Bench, arms_of, held_out, on_all_cores, show
 from staging.core.arrays import Array
 from staging.genes.association import Association
 from staging.genes.meta import meta_analysis, own_effects, testable_cohorts
 from staging.run.arms import Arm
-from staging.run.workers import Job, Workers
 
 _SHARES, _STUDIES, _FACTORS = {"A": 0.1, "B": 0.5, "C": 0.9}, 10, 5
 # How many genes are shifted in every cohort and by how many SDs, and by how many SDs 30 are in one cohort alone.
@@ -56,7 +56,7 @@ def combat(values: Array, batch: Array) -> Array:
     return z
 
 
-def _one_study(_: None, seed: int, case: tuple[int, float, float]) -> dict[str, float]:
+def _one_study(seed: int, case: tuple[int, float, float]) -> dict[str, float]:
     tables = _tables(seed, case, 300, 2000, platforms=True)
     arm, labels = arms_of("data=table", table=tables)[0], pd.concat(tables.values())
     same = pd.concat(_tables(seed, case, 300, 2000, platforms=False).values()).assign(site=labels.index.str[0])
@@ -102,27 +102,23 @@ def _genes(arm: Arm, count: int) -> dict[str, float]:
     }
 
 
-def _lists_a_gene(_: None, seed: int, case: tuple[int, float, float]) -> bool:
+def _lists_a_gene(seed: int, case: tuple[int, float, float]) -> bool:
     return _genes(arms_of("data=table", table=_tables(seed, case, 300, 2000, platforms=True))[0], 0)["false genes"] > 0
 
 
 def cohort_nulls(bench: Bench) -> None:
     """How often a study of several cohorts lists a gene where none replicates."""
-    with Workers([None]) as workers:
-        for name, case in ((name, case) for name, case in _CASES.items() if not case[0]):
-            found = workers.run([Job(_lists_a_gene, 0, (seed, case)) for seed in range(_NULL_STUDIES)])
-            show([{"case": name, "studies": _NULL_STUDIES, "with a list": sum(listed for _, listed in found)}])
+    for name, case in ((name, case) for name, case in _CASES.items() if not case[0]):
+        listed = on_all_cores(partial(_lists_a_gene, case=case), range(_NULL_STUDIES))
+        show([{"case": name, "studies": _NULL_STUDIES, "with a list": sum(listed)}])
 
 
 def cohorts(bench: Bench) -> None:
     """Scores and genes against ComBat with ridge, against the same people with no offsets, and on real pairs."""
     rows = []
-    with Workers([None]) as workers:
-        for name, case in _CASES.items():
-            found = [
-                result for _, result in workers.run([Job(_one_study, 0, (seed, case)) for seed in range(_STUDIES)])
-            ]
-            rows.append({"case": name, **pd.DataFrame(found).mean()})
+    for name, case in _CASES.items():
+        found = on_all_cores(partial(_one_study, case=case), range(_STUDIES))
+        rows.append({"case": name, **pd.DataFrame(found).mean()})
     show(rows)
     for name in ("hatzis", "lenz") if bench.data else ():
         files = (f"data.path={bench.data}/{name}/X.csv.gz", f"data.samples={bench.data}/{name}/samples.csv")

@@ -1,6 +1,7 @@
 """Error rates on simulated cohorts, whose truth is known."""
 
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,10 @@ from staging.report.summary import arms
 from staging.run.arms import Arm
 from staging.run.evaluated import Evaluated
 from staging.run.stages import SplitState, fit_and_score
-from staging.run.workers import Job, Workers
 from staging.study.outputs.scores import permutation_test
 
 
-def _listed(_: Any, signal: Any, seed: int) -> dict[str, Any]:
+def _listed(signal: Any, seed: int) -> dict[str, Any]:
     _, draws, expression = simulate(Simulation(signal=signal), seed)
     probes = expression.probes.set_index("ProbeSet")
     known = {
@@ -64,13 +64,8 @@ def _listed(_: Any, signal: Any, seed: int) -> dict[str, Any]:
 
 def lists(bench: Bench) -> None:
     """The association step at full size: 20 cohorts each with planted genes, of noise, and with a plate effect."""
-    jobs = [
-        Job(_listed, 0, (signal, seed))
-        for signal, count in (("genes", 20), ("none", 20), ("plate", 20))
-        for seed in range(count)
-    ]
-    with Workers([None]) as workers:
-        show(pd.DataFrame([result for _, result in workers.run(jobs)]).groupby("signal").sum().reset_index())
+    found = on_all_cores(lambda case: _listed(*case), product(("genes", "none", "plate"), range(20)))
+    show(pd.DataFrame(found).groupby("signal").sum().reset_index())
 
 
 def _evaluated(arm: Arm) -> Evaluated:

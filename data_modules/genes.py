@@ -16,5 +16,7 @@ class GeneDataModule(SplitDataModule):
         count, kept = int(self.feature_table["gene"].sum()), self.selector.screened
         if kept is None or count <= kept:
             return super().candidates(preprocessor, fold)
-        f = f_statistics_of_blocks((found.values for found in preprocessor.corrected_genes()), self.y, fold)
+        order = np.argsort(fold, kind="stable")
+        blocks = (found.values for found in preprocessor.corrected_genes(order))
+        f = f_statistics_of_blocks(blocks, self.y[order], fold[order])
         return np.union1d([top(scores, kept) for scores in f], np.arange(count, len(self.feature_table)))

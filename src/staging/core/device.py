@@ -1,13 +1,14 @@
 """Matrix products that are written once, and run by NumPy on the CPU or by torch on a card.
 
 Code for one split calls `batched` with its few problems. Under `together`, many splits run side by side, and their
-problems are solved as one batch, since one alone would leave a card idle.
+problems are solved as one batch, since one alone would leave a card idle and cost a CPU mostly overhead.
 """
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -76,31 +77,36 @@ def subtract_product(block: Block, left: Block, right: Block) -> Block:
     """`block - left @ right`, which overwrites the block and makes no second one."""
     if namespace(block) is not np:
         return block.addmm_(left, right, alpha=-1)
-    from scipy.linalg import get_blas_funcs
-
-    return get_blas_funcs("gemm", (block,))(-1, right.T, left.T, 1, block.T, overwrite_c=True).T
+    return _routine("gemm", block.dtype)(-1, right.T, left.T, 1, block.T, overwrite_c=True).T
 
 
-def solve_positive(matrices: Block, right: Block) -> Block:
-    """Solve a batch of positive definite systems."""
+def solve_positive(matrices: Block, right: Block, ridges: Block | None = None) -> Block:
+    """Solve a batch of positive definite systems, each with its entry of `ridges` added to the diagonal."""
+    factors = _cholesky(matrices, ridges)
     if (xp := namespace(matrices)) is not np:
-        return xp.cholesky_solve(right, xp.linalg.cholesky(matrices))
-    from scipy.linalg import get_lapack_funcs
-
-    return np.stack(
-        [get_lapack_funcs("potrs", (a,))(_cholesky(a), b, lower=1)[0] for a, b in zip(matrices, right, strict=True)]
-    )
+        return xp.cholesky_solve(right, factors)
+    solve = _routine("potrs", factors.dtype)
+    return np.array([solve(factor, own, lower=1)[0] for factor, own in zip(factors, right, strict=True)])
 
 
-def whitened(covariances: Block, rows: Block) -> Block:
-    """For each of a batch: `rows` times the transposed inverse of the covariance's Cholesky factor."""
+def inverted(matrices: Block, ridges: Block | None = None) -> Block:
+    """The inverses of what `solve_positive` takes."""
+    factors = _cholesky(matrices, ridges)
+    if (xp := namespace(matrices)) is not np:
+        return xp.cholesky_inverse(factors)
+    lower = np.tril([_routine("potri", factors.dtype)(factor, lower=1, overwrite_c=1)[0] for factor in factors])
+    return lower + np.tril(lower, -1).mT
+
+
+def whitened(covariances: Block, rows: Block, ridges: Block) -> Block:
+    """For each of a batch: `rows` times the transposed inverse of the Cholesky factor. It may overwrite them."""
+    factors = _cholesky(covariances, ridges)
     if (xp := namespace(rows)) is not np:
-        return xp.linalg.solve_triangular(xp.linalg.cholesky(covariances).mT, rows, upper=True, left=False)
-    from scipy.linalg import get_blas_funcs, get_lapack_funcs
-
-    invert, multiply = get_lapack_funcs("trtri", (rows,)), get_blas_funcs("trmm", (rows,))
-    pairs = zip(covariances, rows, strict=True)
-    return np.stack([multiply(1, invert(_cholesky(a), lower=1)[0], b.T, lower=1).T for a, b in pairs])
+        return xp.linalg.solve_triangular(factors.mT, rows, upper=True, left=False)
+    rows = np.ascontiguousarray(rows)
+    for factor, own in zip(factors, rows, strict=True):
+        _routine("trsm", rows.dtype)(1, factor, own.T, lower=1, overwrite_b=1)
+    return rows
 
 
 def batched(kernel: Kernel, problems: Sequence[_Problem]) -> list[Any]:
@@ -109,9 +115,9 @@ def batched(kernel: Kernel, problems: Sequence[_Problem]) -> list[Any]:
 
 
 def together(calls: Sequence[Callable[[], _T]]) -> list[_T]:
-    """Make some calls. On a card, each runs until it needs a kernel, and those that need the same one share it."""
-    if (card := _CARD.get()) is None:
-        return [call() for call in calls]
+    """Make some calls. Each runs until it needs a kernel, and those that need the same one share it."""
+    if len(calls) == 1:
+        return [calls[0]()]
     from greenlet import getcurrent, greenlet
 
     def start(call: Callable[[], _T]) -> _T:
@@ -119,7 +125,7 @@ def together(calls: Sequence[Callable[[], _T]]) -> list[_T]:
         _WAIT.set(resume)
         return call()
 
-    resume = getcurrent().switch
+    card, resume = _CARD.get(), getcurrent().switch
     # A running call's latest word is its kernel and problems; a finished one's is its result.
     latest = {(task := greenlet(start)): task.switch(call) for call in calls}
     while waiting := [task for task in latest if not task.dead]:
@@ -144,11 +150,22 @@ def _solved(kernel: Kernel, problems: Sequence[_Problem]) -> list[Any]:
     return [results[at] for at in range(len(problems))]
 
 
-def _cholesky(matrix: Array) -> Array:
-    """The lower factor, with the other triangle left as it was. LAPACK's wrappers would take as long again."""
-    from scipy.linalg import get_lapack_funcs
-
-    factor, failed = get_lapack_funcs("potrf", (matrix,))(matrix.T, lower=1, clean=0)
-    if failed:
+def _cholesky(matrices: Block, ridges: Block | None) -> Block:
+    """Lower factors. NumPy's keep the other triangle as it was, since LAPACK's wrappers would take as long again."""
+    xp, count = namespace(matrices), matrices.shape[1]
+    factors = matrices.copy() if xp is np else matrices.clone(memory_format=xp.contiguous_format)
+    if ridges is not None:
+        factors.reshape(len(factors), -1)[:, :: count + 1] += ridges[:, None]
+    if xp is not np:
+        return xp.linalg.cholesky(factors)
+    if any(_routine("potrf", factors.dtype)(one, lower=1, clean=0, overwrite_a=1)[1] for one in factors.mT):
         raise np.linalg.LinAlgError("A covariance is not positive definite.")
-    return factor
+    return factors.mT
+
+
+@cache
+def _routine(name: str, dtype: np.dtype[Any]) -> Callable[..., Any]:
+    from scipy.linalg import get_blas_funcs, get_lapack_funcs
+
+    routine: Callable[..., Any] = (get_lapack_funcs if name.startswith("po") else get_blas_funcs)(name, dtype=dtype)
+    return routine

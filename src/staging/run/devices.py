@@ -17,6 +17,7 @@ _SPLITS_A_WORKER, _LEAST_CELLS = 200, 5_000_000
 _MOST_WORKERS = 16
 _BYTES_A_WORKER = 3e9
 _SPLITS_A_PERMUTING_JOB, _CELLS_AT_ONCE = 20, 10_000_000
+_PERMUTED_ON_A_CORE = 5
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,12 @@ def splits_on_a_card(arm: "Arm") -> int:
     """How many of an arm's splits go to the card at once. Wide inputs would not all fit."""
     together = _SPLITS_A_PERMUTING_JOB if arm.self_contained else arm.pipeline.learner.splits_together("cuda")
     return max(1, min(together, _CELLS_AT_ONCE // (len(arm.cohort.y) * _inputs(arm))))
+
+
+def splits_on_a_core(arm: "Arm") -> int:
+    """How many of an arm's splits make one job on the CPU. Permutations are many, so their jobs can be longer."""
+    batches = arm.role == "permutation" and arm.pipeline.selector.uses_gpu
+    return max(arm.pipeline.learner.splits_together("cpu"), _PERMUTED_ON_A_CORE * batches)
 
 
 def _inputs(arm: "Arm") -> int:

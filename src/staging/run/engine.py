@@ -14,7 +14,7 @@ from staging.data.splits import Split
 from staging.models.base import Runtime
 from staging.run import stages
 from staging.run.arms import Arm
-from staging.run.devices import Devices, splits_on_a_card
+from staging.run.devices import Devices, splits_on_a_card, splits_on_a_core
 from staging.run.evaluated import Evaluated
 from staging.run.progress import Progress
 from staging.run.results import Prepared
@@ -174,7 +174,7 @@ def _unfinished(states: _States, arms: Iterable[Arm], on_card: bool = False) -> 
     """Runs of splits to fit together. They depend on the settings and the device, never on the workers."""
     groups = []
     for arm in arms:
-        size = splits_on_a_card(arm) if on_card else arm.pipeline.learner.splits_together("cpu")
+        size = splits_on_a_card(arm) if on_card else splits_on_a_core(arm)
         # The final model has more rows, so it shares no schedule, and is better off on another worker.
         edges = sorted({*range(0, len(arm.splits), size), len(arm.splits), len(states[arm])})
         runs = (slice(*pair) for pair in pairwise(edges))

@@ -8,7 +8,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.blas import dger
 
 from staging.core.arrays import Array
-from staging.core.device import Block, namespace, solve_positive, to_device, to_host
+from staging.core.device import Block, inverted, namespace, to_device, to_host
 
 Folds = list[tuple[Array, Array]]
 
@@ -76,34 +76,36 @@ class _Search:
 
     def __init__(self, error: float, toggled: Array, least: int = 1) -> None:
         self._count = self._size = len(toggled)
-        self._least, self._inside = min(least, self._count), np.ones(self._count, dtype=bool)
-        self._subsets, self._errors = np.zeros((self._count + 1, self._count), bool), np.full(self._count + 2, np.inf)
+        self._least, self._errors = min(least, self._count), [np.inf] * (self._count + 2)
+        self._subsets = np.zeros((self._count + 1, self._count), bool)
+        # Zero for a feature that is inside and infinity for the others; then the reverse.
+        self._barred = np.repeat([[0], [np.inf]], self._count, axis=1)
         self._removed, self._expected = 0, np.inf
         self.move = self._next(error, toggled)
 
     @property
     def path(self) -> Path:
         """The best subsets so far."""
-        return Path(self._subsets[self._least :], -self._errors[self._least : -1])
+        return Path(self._subsets[self._least :], -np.array(self._errors[self._least : -1]))
 
     def moved(self, error: float, toggled: Array) -> None:
         """Take note of the move, and choose the next."""
-        self._inside[self.move] ^= True
-        self._size += 1 if self._inside[self.move] else -1
+        removed, barred = self.move == self._removed, self._barred
+        barred[0, self.move], barred[1, self.move] = (np.inf, 0) if removed else (0, np.inf)
+        self._size += -1 if removed else 1
         self.move = self._next(error, toggled)
 
     def _next(self, error: float, toggled: Array) -> int | None:
-        size, inside = self._size, self._inside
+        size, offers = self._size, toggled + self._barred
         # The smaller of the two, so that rounding cannot offer the same move for ever.
         if _improves(reached := min(error, self._expected), self._errors[size]):
-            self._subsets[size], self._errors[size] = inside, reached
-        if self._count - size > 2:
-            outside = np.where(inside, np.inf, toggled)
-            outside[self._removed] = np.inf
-            if _improves(outside[added := int(outside.argmin())], min(error, self._errors[size + 1])):
-                self._expected = outside[added]
-                return added
-        self._removed, self._expected = int(np.where(inside, toggled, np.inf).argmin()), np.inf
+            self._subsets[size], self._errors[size] = self._barred[1], reached
+        offers[1, self._removed] = np.inf
+        removed, added = offers.argmin(axis=1).tolist()
+        if self._count - size > 2 and _improves(offer := offers.item(1, added), min(error, self._errors[size + 1])):
+            self._expected = offer
+            return int(added)
+        self._removed, self._expected = removed, np.inf
         return self._removed if size > self._least else None
 
 
@@ -125,45 +127,46 @@ def mlxtend_sfbs(x: Array, y: Array, folds: Folds, estimator: Any, scoring: str 
 
 
 def _improves(error: float, best: float) -> bool:
-    return bool(error + 1e-11 * abs(error) < best)
+    return error + 1e-11 * abs(error) < best
 
 
 class _Sweep:
     """Well-conditioned covariances, swept on the features inside. The error is minus the variance explained.
 
-    Each move is a rank-one update. They are kept as a list, since a move needs only one column of their sum.
+    Each move is a rank-one update. They are kept as a list, since a move needs only one row of their sum. A row has
+    an entry for each feature, and then one for each target.
     """
 
     def __init__(self, covariances: Block, cross: Block) -> None:
-        xp, (problems, count, _) = namespace(cross), cross.shape
-        identity = xp.eye(count, dtype=cross.dtype, device=cross.device)
-        inverse = solve_positive(covariances, xp.broadcast_to(identity, covariances.shape))
-        self._start, self._right, self._diagonal = -inverse, cross.mT @ inverse, -xp.einsum("bii->bi", inverse)
-        self._error = -(self._right * cross.mT).sum(axis=(1, 2))
-        self._updates, self._pivots, self._moves = xp.zeros_like(inverse), xp.ones_like(self._diagonal), 0
-        self._each = xp.arange(problems, device=cross.device)
+        xp, inverse = namespace(cross), inverted(covariances)
+        self._right, self._diagonal = cross.mT @ inverse, -xp.einsum("bii->bi", inverse)
+        self._start = xp.concat([-inverse, self._right.mT], axis=2)
+        self._errors = -to_host((self._right * cross.mT).sum(axis=(1, 2)))
+        self._updates, self._scaled, self._moves = xp.empty_like(self._start), xp.empty_like(inverse), 0
+        self._xp, self._problems = xp, np.arange(len(cross))
+        self._each = to_device(self._problems)
 
-    def errors(self) -> tuple[Array, Array]:
+    def errors(self) -> tuple[list[float], Array]:
         """Each problem's error now, and its error if each feature were toggled."""
-        change = (self._right * self._right).sum(axis=1) / self._diagonal
-        return to_host(self._error), to_host(self._error[:, None] - change)
+        change = self._xp.einsum("bti,bti->bi", self._right, self._right) / self._diagonal
+        self._toggled = self._errors[:, None] - to_host(change)
+        return self._errors.tolist(), self._toggled
 
-    def toggle(self, features: Array) -> tuple[Array, Array]:
+    def toggle(self, features: Array) -> tuple[list[float], Array]:
         """Remove or add one feature in each problem, and return `errors`."""
-        if self._moves == self._pivots.shape[1]:
-            self._start, self._moves = self._start - (self._updates.mT / self._pivots[:, None]) @ self._updates, 0
-        at, earlier = (self._each, to_device(features)), self._updates[:, : self._moves]
-        shares = earlier.mT[at] / self._pivots[:, : self._moves]
-        update = self._start[at] - (shares[:, None] @ earlier)[:, 0]
-        pivot, right = self._diagonal[at], self._right.mT[at]
-        update[at] = pivot - pivot / abs(pivot)  # the pivot of a feature inside is negative
-        scaled = update / pivot[:, None]
-        self._error = self._error - (right * right).sum(axis=1) / pivot
-        self._right -= right[:, :, None] * scaled[:, None]
-        self._diagonal -= update * scaled
+        count = self._diagonal.shape[1]
+        if self._moves == count:
+            self._start, self._moves = self._start - self._scaled @ self._updates, 0
+        at, moves = (self._each, to_device(features)), self._moves
+        update = self._start[at] - (self._scaled[at][:, None, :moves] @ self._updates[:, :moves])[:, 0]
+        pivot = self._diagonal[at]
+        update[at] = pivot - self._xp.sign(pivot)  # the pivot of a feature inside is negative
+        scaled = update[:, :count] / pivot[:, None]
+        self._right -= update[:, count:, None] * scaled[:, None]
+        self._diagonal -= update[:, :count] * scaled
         self._diagonal[at] = -1 / pivot
-        self._updates[:, self._moves], self._pivots[:, self._moves] = update, pivot
-        self._moves += 1
+        self._updates[:, moves], self._scaled[:, :, moves], self._moves = update, scaled, moves + 1
+        self._errors = self._toggled[self._problems, features]
         return self.errors()
 
 

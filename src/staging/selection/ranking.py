@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import ceil
 
 import numpy as np
 from pydantic import Field
 from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse import csr_matrix
 
-from staging.core.arrays import Array, generator, one_hot, top
+from staging.core.arrays import Array, generator, one_hot, take, top
 from staging.core.device import Block, namespace, to_device, to_host
 from staging.core.settings import Count, Section
 
@@ -29,22 +30,26 @@ class Trees(Section):
 
 def f_statistics(x: Array, y: Array, fold: Array) -> Array:
     """One-way ANOVA F of each column: first on all rows, then leaving out each fold. Shape (1 + folds, columns)."""
-    return f_statistics_of_blocks([to_device(x.T)], y, fold)
+    order = np.argsort(fold, kind="stable")
+    return f_statistics_of_blocks([to_device(take(x, order, slice(None)).T)], y[order], fold[order])
 
 
 def f_statistics_of_blocks(blocks: Iterable[Block], y: Array, fold: Array) -> Array:
-    """`f_statistics` from blocks of shape (columns, rows) on the device."""
+    """`f_statistics` from blocks of shape (columns, rows) on the device, with the rows in the order of their folds."""
     classes, folds = int(y.max()) + 1, int(fold.max()) + 1
-    weights, totals = [to_device(one_hot(fold * classes + y, folds * classes)), to_device(one_hot(fold, folds))], []
+    by_cell, totals = to_device(one_hot(cell := fold * classes + y, folds * classes)), []
+    spans = [slice(*pair) for pair in pairwise(np.searchsorted(fold, range(folds + 1)).tolist())]
     for block in blocks:
-        by_cell, by_fold = weights = [namespace(block).asarray(one, dtype=block.dtype) for one in weights]
-        totals.append((to_host(block @ by_cell), to_host((block * block) @ by_fold)))
-    sums, squares = (np.concatenate(parts).T for parts in zip(*totals, strict=True))
+        xp = namespace(block)
+        by_cell = xp.asarray(by_cell, dtype=block.dtype)
+        by_fold = xp.stack([xp.linalg.vecdot(block[:, span], block[:, span]) for span in spans])
+        totals.append((to_host(block @ by_cell).T, to_host(by_fold)))
+    sums, squares = (np.concatenate(parts, axis=1) for parts in zip(*totals, strict=True))
     # Which folds each fit has.
     fits = np.vstack([np.ones(folds), 1 - np.eye(folds)]).astype(sums.dtype)
     cells = np.kron(fits, np.eye(classes, dtype=sums.dtype))
     sums, squares = (cells @ sums).reshape(folds + 1, classes, -1), fits @ squares
-    counts = (cells @ to_host(weights[0]).sum(axis=0, dtype=sums.dtype)).reshape(-1, classes, 1)
+    counts = (cells @ np.bincount(cell, minlength=folds * classes).astype(sums.dtype)).reshape(-1, classes, 1)
     explained = (sums**2 / np.maximum(counts, 1)).sum(axis=1)
     rows = counts.sum(axis=1)
     between = explained - sums.sum(axis=1) ** 2 / rows
@@ -76,7 +81,8 @@ def xgboost_gain(x: Array, y: Array, trees: Trees, seed: int) -> Array:
     # XGBoost's own search for quantiles takes longer than its trees, so it is shown only those.
     places = np.unique(np.linspace(0, len(y) - 1, trees.bins, endpoint=False).astype(int))
     binned = partial(xgboost.QuantileDMatrix, max_bin=trees.bins, nthread=1)
-    matrices = [binned(block := x[:, columns], y, ref=binned(np.sort(block, axis=0)[places])) for columns in blocks]
+    quantiles = np.sort(x, axis=0)[places]
+    matrices = [binned(_sparse(x[:, columns]), y, ref=binned(quantiles[:, columns])) for columns in blocks]
     gain, margin = np.zeros(x.shape[1]), None
     for turn, (at, rounds) in enumerate(groupby(number % count for number in range(trees.rounds))):
         matrices[at].set_info(base_margin=margin)
@@ -84,9 +90,15 @@ def xgboost_gain(x: Array, y: Array, trees: Trees, seed: int) -> Array:
         for number, _ in enumerate(rounds):
             booster.update(matrices[at], number)
         margin = booster.predict(matrices[at], output_margin=True)
-        for name, value in booster.get_score(importance_type="total_gain").items():
-            gain[blocks[at][int(name[1:])]] += np.sum(value)
+        found = booster.get_score(importance_type="total_gain")
+        gain[blocks[at][[int(name[1:]) for name in found]]] += list(found.values())
     return gain / max(gain.sum(), 1e-12)
+
+
+def _sparse(x: Array) -> csr_matrix:
+    """Every value, zeros too, in the format that XGBoost bins a third faster than a plain array."""
+    rows, columns = x.shape
+    return csr_matrix((x.ravel(), np.tile(np.arange(columns), rows), np.arange(rows + 1) * columns), x.shape)
 
 
 def class_targets(y: Array) -> Array:

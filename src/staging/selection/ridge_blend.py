@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from staging.core.arrays import Array, take, top
-from staging.core.device import Block, batched, namespace, solve_positive, to_host, whitened
+from staging.core.device import Block, batched, inverted, namespace, solve_positive, to_host, whitened
 from staging.data.splits import fold_indices
 from staging.selection.ranking import MOST_SCREENED, class_targets
 
@@ -83,14 +83,14 @@ def mixed_model_statistics(x: Block, gram: Block, targets: Block) -> Block:
     A gene that merely follows a large module loses rank, and one that adds something of its own gains.
     """
     xp, (_, columns, rows) = namespace(x), x.shape
-    penalty, identity = _variance(gram, rows), _identity(gram)
+    penalty = _variance(gram, rows)
     if columns > rows:
-        both = whitened(gram + penalty * identity, xp.concat([x, targets.mT], axis=1))
+        both = whitened(gram, xp.concat([x, targets.mT], axis=1), penalty)
         x, targets = both[:, :columns], both[:, columns:].mT
-        effects, information = x @ targets, xp.einsum("bij,bij->bi", x, x)
+        effects, information = x @ targets, xp.linalg.vecdot(x, x)
     else:
-        inverse = solve_positive(gram + penalty * identity, xp.broadcast_to(identity, gram.shape))
-        effects, information = inverse @ (x @ targets), 1 - penalty[:, 0] * xp.einsum("bii->bi", inverse)
+        inverse = inverted(gram, penalty)
+        effects, information = inverse @ (x @ targets), 1 - penalty[:, None] * xp.einsum("bii->bi", inverse)
     return (effects**2).sum(axis=2) / information.clip(min=1e-6)
 
 
@@ -106,10 +106,12 @@ def _candidates(x: Block, targets: Block, contrasts: Block) -> Array:
     whole = [_ridges(x, gram, contrasts[:, kind]) for kind in range(1 + (len(rankings) > 2 and count <= _SIZES[-1]))]
     for number, (ranking, kind) in enumerate(rankings):
         ranked = x[each, ranking[:, : max([0, *(size for size in _SIZES if size < count)])]]
+        nested = ranked @ ranked.mT if ranked.shape[1] <= ranked.shape[2] else None
         for at, size in zip(range(number, shape[2], len(rankings)), _SIZES, strict=False):
             if size < count:
                 panel = ranked[:, :size]
-                weights[:, :, at][each, ranking[:, :size]] = _ridges(panel, _gram(panel), contrasts[:, kind])
+                own = _gram(panel) if nested is None else nested[:, :size, :size]
+                weights[:, :, at][each, ranking[:, :size]] = _ridges(panel, own, contrasts[:, kind])
             else:
                 weights[:, :, at] = whole[kind]
     weights[:, :, -1] = whole[0]
@@ -119,8 +121,8 @@ def _candidates(x: Block, targets: Block, contrasts: Block) -> Array:
 def _ridges(x: Block, gram: Block, contrasts: Block) -> Block:
     """Weights of shape (fits, columns, penalties, classes)."""
     (_, columns, rows), products = x.shape, x @ contrasts
-    step, right = _variance(gram, rows) * _identity(gram), contrasts if columns > rows else products
-    solved = [solve_positive(gram + ratio * step, right) for ratio in _NOISE_RATIOS]
+    step, right = _variance(gram, rows), contrasts if columns > rows else products
+    solved = [solve_positive(gram, right, ratio * step) for ratio in _NOISE_RATIOS]
     # The last has an infinite penalty: each feature counts alone, which suits those chosen for counting alone.
     return namespace(x).stack([*(x @ one if columns > rows else one for one in solved), products / rows], axis=2)
 
@@ -131,11 +133,7 @@ def _gram(x: Block) -> Block:
 
 
 def _variance(gram: Block, rows: int) -> Block:
-    return (namespace(gram).einsum("bii->b", gram) / rows).clip(min=1e-6)[:, None, None]
-
-
-def _identity(gram: Block) -> Block:
-    return namespace(gram).eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
+    return (namespace(gram).einsum("bii->b", gram) / rows).clip(min=1e-6)
 
 
 def _targets(y: Array, classes: int) -> tuple[Array, Array]:

@@ -139,7 +139,13 @@ class Corrected(NamedTuple):
 
 
 class Preprocessor:
-    """Fits transforms on the training rows of one split. No other row is read."""
+    """Fits transforms on the training rows of one split. No other row is read.
+
+    Attributes
+    ----------
+    solver
+        Shape (terms, rows): what gives the effects of the `nuisance` from a column's training values.
+    """
 
     def __init__(
         self,
@@ -162,18 +168,18 @@ class Preprocessor:
         self.nuisance = replace(Nuisance.fit(samples, names, groups=cohort.groups[rows]), technical=technical)
         design = self.nuisance.design(samples)
         self._design = design.astype(np.float32)
-        self._solver = np.linalg.pinv(design, rtol=1e-8).astype(np.float32)
+        self.solver = np.linalg.pinv(design, rtol=1e-8).astype(np.float32)
 
-    def corrected_genes(self, least: int = 256) -> Iterator["Corrected"]:
-        """Yield the training rows of all genes, at `least` so many at a time, without the cost of their transforms."""
-        solver, design = to_device(self._solver.T), to_device(self._design.T)
-        factors = None if self._row_factors is None else to_device(self._row_factors.T)
-        for chunk in device.chunks(len(self._rows), self._features.gene_count, least):
-            block = self.scale.logged(device.gather(self._features.values, self._rows, chunk), factors)
+    def corrected_genes(self, order: Array | slice = slice(None)) -> Iterator["Corrected"]:
+        """Yield the training rows, in some `order`, of a few genes at a time, without the cost of their transforms."""
+        rows, solver, design = self._rows[order], to_device(self.solver.T[order]), to_device(self._design[order].T)
+        factors = None if self._row_factors is None else to_device(self._row_factors[order].T)
+        for chunk in device.chunks(len(rows), self._features.gene_count):
+            block = self.scale.logged(device.gather(self._features.values, rows, chunk), factors)
             xp, effects = device.namespace(block), block @ solver
             if xp.isnan(effects).any():
                 block = device.to_host(block)
-                effects, block = to_device(self._remove_effects(block.T, True)[0].T), to_device(block)
+                effects, block = to_device(self._remove_effects(block.T, True, order)[0].T), to_device(block)
             else:
                 block = device.subtract_product(block, effects, design)
             spread = xp.sqrt(xp.linalg.vecdot(block, block) / len(self._rows))
@@ -225,7 +231,9 @@ class Preprocessor:
             self.scale, self.nuisance, names, levels, is_gene, *fitted, None, inputs, names, discrete, taming
         ), x
 
-    def _remove_effects(self, x: Array, corrected: Array | bool) -> tuple[Array, Array, Array | None]:
+    def _remove_effects(
+        self, x: Array, corrected: Array | bool, order: Array | slice = slice(None)
+    ) -> tuple[Array, Array, Array | None]:
         """Subtract means and nuisance effects in place. Return them, the SD before, and where values are missing."""
         mean = x.mean(axis=0)
         missing = np.isnan(x) if np.isnan(mean).any() else None
@@ -234,11 +242,11 @@ class Preprocessor:
             np.copyto(x, mean, where=missing)
         x -= mean
         deviation = _root_mean_square(x)
-        effects = np.zeros((len(self._solver), x.shape[1]), dtype=np.float32)
+        effects = np.zeros((len(self.solver), x.shape[1]), dtype=np.float32)
         # A gap filled with the overall mean drags its batch's mean; refitting lets go of it.
         for _ in range(0 if len(effects) == 1 else 1 if missing is None else 5):
-            step = (self._solver @ x) * corrected
-            x -= (step.T @ self._design.T).T
+            step = (self.solver[:, order] @ x) * corrected
+            x -= (step.T @ self._design[order].T).T
             effects += step
             if missing is not None:
                 x[missing] = 0

@@ -4,9 +4,7 @@ Options are those of the command line. Write a dotted one with two underscores (
 a section as a dict. Heavy libraries are imported only by the functions that need them.
 """
 
-import sys
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,10 +24,9 @@ from staging.run.progress import Progress
 
 if TYPE_CHECKING:
     from staging.data.checks import Inspection
-    from staging.run.plan import Plan
 
 _LARGEST_PANEL = 300
-_SLOW_IMPORTS = ("scipy.stats", "torch", "torch._dynamo", "lightning", "staging.study.training")
+_TRAINING = "staging.study.training"
 
 
 def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
@@ -49,6 +46,7 @@ def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
     >>> run = train(expression, samples, data__label="diagnosis", resplits=10)  # doctest: +SKIP
     >>> run.metrics["auc"]["macro"]  # doctest: +SKIP
     """
+    from staging.run import head_start
     from staging.run.plan import Plan
 
     table, samples, options = _by_cohort(table, samples, options)
@@ -59,9 +57,11 @@ def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
 
         Devices.choose("gpu")
     with progress.step("Reading and importing"):
-        inspection = _read_while_importing(plan, table, samples).logged()
-        from staging.study.training import run_study
-    return run_study(inspection, plan, progress)
+        inspection = head_start.read_while_importing(plan, table, samples, _TRAINING).logged()
+        prepared = head_start.select_while_importing(plan, inspection.cohort, _TRAINING)
+    from staging.study.training import run_study
+
+    return run_study(inspection, plan, progress, prepared)
 
 
 def inspect(table: Any = None, samples: Any = None, **options: Any) -> "Inspection":
@@ -215,18 +215,6 @@ def share(run: Run | str | Path, out: str | Path) -> Path:
     from staging.report.page import export_aggregates
 
     return export_aggregates(open_run(run), Path(out).expanduser())
-
-
-def _read_while_importing(plan: "Plan", table: Any, samples: Any) -> "Inspection":
-    """Both take seconds and hold the interpreter, so files are read by another process."""
-    from staging.run.aside import Aside
-
-    overlaps = table is None and "lightning" not in sys.modules
-    with Aside(lambda _: plan.inspect(table, samples), plan.settings.workers if overlaps else 1) as reading:
-        for library in _SLOW_IMPORTS:
-            if reading.waiting:  # once it has an answer, that may be an error, which must not wait
-                import_module(library)
-        return reading.result()
 
 
 def _by_cohort(table: Any, samples: Any, options: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:

@@ -6,6 +6,7 @@ import errno
 import gc
 import io
 import logging
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -46,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Collecting among the libraries' million long-lived objects costs seconds at import and again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # After each start and fork, OpenBLAS's idle threads would otherwise spin for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected stream on Windows cannot hold every name
         sys.stdout.reconfigure(errors="backslashreplace")
     logger, handler = logging.getLogger("staging"), logging.StreamHandler()

@@ -10,8 +10,8 @@ from helpers import cohort_of, expression, plan_of, shifted
 from staging.data.preprocess.transform import Preprocessor
 from staging.data.splits import make_splits
 from staging.run.all_features import AllFeaturesDataModule
-from staging.run.datamodule import Assignment
 from staging.run.inner_products import CommonSum
+from staging.run.preparation import Assignment
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,6 @@
 """Takes every arm through the stages, skipping what is stored and storing what is new."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from pathlib import Path
@@ -54,6 +54,12 @@ class Engine:
         self._logger, self._store = settings.logger, Store(folder)
         self._prepared: dict[str, Prepared] = {}
         self.reused, self.used = {"prepare": 0, "score": 0}, {"networks": "cpu", "permutations": "cpu"}
+
+    def adopt(self, arm: Arm, prepared: Mapping[str, Prepared]) -> None:
+        """Store preparations of an arm's splits, by name, that were made elsewhere."""
+        for split in (split for split in arm.fitted_splits if split.name in prepared):
+            if not (slot := self._store.slot(arm, split, "prepare")).get():
+                self._keep_prepared(slot, prepared[split.name])
 
     def run(self, arms: Sequence[Arm]) -> list[Evaluated]:
         """Finish some arms, of which the first is the main one."""
@@ -113,8 +119,7 @@ class Engine:
                     self._keep(purpose.arm, result)
                     states[purpose.arm][purpose.splits] = result
                     continue
-                purpose.put(result)
-                self._prepared[purpose.key] = result
+                self._keep_prepared(purpose, result)
                 for _, keys in lacking:
                     keys.discard(purpose.key)
                 release()
@@ -142,6 +147,10 @@ class Engine:
         if arm.self_contained:
             return states
         return [replace(one, prepared=self._prepared[self._store.keys(arm, one.split)["prepare"]]) for one in states]
+
+    def _keep_prepared(self, slot: Slot, prepared: Prepared) -> None:
+        slot.put(prepared)
+        self._prepared[slot.key] = prepared
 
     def _keep(self, arm: Arm, done: Sequence[SplitState]) -> None:
         for state in done:

@@ -19,8 +19,9 @@ from staging.models.fitting import fit_classifiers
 from staging.models.predictors import Classifier
 from staging.run.all_features import AllFeaturesDataModule
 from staging.run.arms import Arm
-from staging.run.datamodule import Assignment, SplitDataModule, datamodule_class
+from staging.run.datamodule import SplitDataModule, datamodule_class
 from staging.run.demographics import with_demographics
+from staging.run.preparation import Assignment
 from staging.run.results import MOST_EXPLAINED_INPUTS, MOST_PERMUTED_INPUTS, Explained, Prepared, Scored
 
 

@@ -101,14 +101,24 @@ class Workers:
         except BrokenProcessPool:
             raise InputError(KILLED) from None
 
+    def finished_during(self, jobs: Sequence[Job], meanwhile: Callable[[], object]) -> dict[int, Any]:
+        """The results, by position, of the jobs that succeed before `meanwhile` returns. The rest are given up."""
+        executor = self._owned(self._processes())
+        futures = [executor.submit(_call, self._name, job) for job in jobs]
+        meanwhile()
+        return {at: future.result() for at, future in enumerate(futures) if future.done() and not future.exception()}
+
     def _started(self) -> Executor | None:
         if self._executor is None and self._scheduler:
             self._executor = self._dask(self._scheduler)
         elif self._executor is None and self._count > 1:
-            self._executor = self._processes() if FORKS or self._gpu else ThreadPoolExecutor(self._count)
-            abandon = "kill_workers" if isinstance(self._executor, loky.ProcessPoolExecutor) else "cancel_futures"
-            self._stack.callback(self._executor.shutdown, wait=False, **{abandon: True})
+            self._executor = self._owned(self._processes() if FORKS or self._gpu else ThreadPoolExecutor(self._count))
         return self._executor
+
+    def _owned(self, executor: Executor) -> Executor:
+        abandon = "kill_workers" if isinstance(executor, loky.ProcessPoolExecutor) else "cancel_futures"
+        self._stack.callback(executor.shutdown, wait=False, **{abandon: True})
+        return executor
 
     def _processes(self) -> Executor:
         torch = sys.modules.get("torch")

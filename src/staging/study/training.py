@@ -1,7 +1,7 @@
 """One study, from an inspected cohort to a run folder with its report."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,6 +26,7 @@ from staging.run.evaluated import Evaluated
 from staging.run.folder import Run
 from staging.run.plan import Plan
 from staging.run.progress import Progress
+from staging.run.results import Prepared
 from staging.study.lifecycle import finish, writing
 from staging.study.outputs import Entries, merged
 from staging.study.outputs.cohorts import write_cohorts
@@ -41,8 +42,10 @@ from staging.study.outputs.scores import what_was_done
 log = logging.getLogger(__name__)
 
 
-def run_study(inspection: Inspection, plan: Plan, progress: Progress) -> Run:
-    """Run or resume a study. A finished one is returned as it is."""
+def run_study(
+    inspection: Inspection, plan: Plan, progress: Progress, prepared: Mapping[str, Prepared] | None = None
+) -> Run:
+    """Run or resume a study, some of whose splits may be `prepared`. A finished one is returned as it is."""
     cohort, settings = inspection.cohort, plan.settings
     devices = Devices.choose(settings.accelerator)
     _check_requests(cohort, settings)
@@ -60,6 +63,7 @@ def run_study(inspection: Inspection, plan: Plan, progress: Progress) -> Run:
         log.info("Writing to %s", run.path)
         with Aside(partial(_write_genes, run.path, cohort, plan), settings.workers) as gene_lists:
             engine = Engine(run.path, settings, devices, progress)
+            engine.adopt(arms[0], prepared or {})
             results = engine.run(arms)
             if settings.panel_curves:
                 size = round(fmean(scored.steps["panel"] for scored in results[0].scored))

@@ -9,7 +9,6 @@ from contextlib import closing
 from itertools import islice
 
 import chardet
-from clevercsv import Detector
 
 from staging.core.errors import InputError
 from staging.data.files.file import MAX_LINE_BYTES, File, check_cells
@@ -160,6 +159,8 @@ def _survey(file: File) -> tuple[int, str]:
 
 
 def _delimiter(head: list[str]) -> str:
+    from clevercsv import Detector  # slow to import, and a process that only trains has no use for it
+
     sample = "\n".join(line[:600].replace('"', "") if len(line) > 600 else line for line in head[:40])
     dialect = Detector().detect(sample, delimiters=[",", ";", "\t", "|"]) if sample else None
     return dialect.delimiter if dialect and dialect.delimiter else ","

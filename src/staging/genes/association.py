@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from staging.core.arrays import Array, column_chunks, mean_filled, one_hot, standardised, take, unit_columns
-from staging.core.statistics import Regression, differs_by_class, orthonormal, q_values
+from staging.core.arrays import Array, mean_filled, one_hot, standardised, take
+from staging.core.statistics import Regression, differs_by_class, q_values
 from staging.data.checks.quality import marker_scores
 from staging.data.cohort import Cohort
 from staging.data.cohort.labels import MIN_PEOPLE
@@ -19,8 +19,6 @@ from staging.data.preprocess.scale import Scale
 from staging.genes.differential import TREND, Differential, contrasts_of
 from staging.genes.linear_model import LinearModel
 
-_HIGH_CORRELATION = 0.7
-_CORRELATES = 5
 _LEAST_KNOWN = 3
 _MAY_DIFFER = 0.2
 _LEAST_COUNT = 5
@@ -132,32 +130,6 @@ class Association:
         return pd.DataFrame(
             {name: values.mean(axis=1) for name, values in found.items()}, self.cohort.samples.index[self.rows]
         )
-
-    def correlated_probes(self, probes: Sequence[str], threads: int = 1) -> pd.Series:
-        """For each probe, the few others most correlated with it once the adjusted variables are removed."""
-        features, basis = self.cohort.features, orthonormal(self.design).astype(np.float32)
-
-        def residuals(columns: slice | Array) -> Array:
-            values = mean_filled(self.values(columns))
-            return unit_columns(values - basis @ (basis.T @ values))
-
-        at = features.positions(probes)
-        own = residuals(at)
-
-        def closest(chunk: slice) -> pd.DataFrame:
-            correlation = own.T @ residuals(chunk)
-            probe = np.flatnonzero(correlation.max(axis=1) >= _HIGH_CORRELATION)
-            most = min(_CORRELATES + 1, correlation.shape[1])
-            other = np.argpartition(correlation[probe], -most, axis=1)[:, -most:].ravel()
-            probe = np.repeat(probe, most)
-            return pd.DataFrame({"probe": at[probe], "other": chunk.start + other, "r": correlation[probe, other]})
-
-        with ThreadPoolExecutor(threads) as pool:
-            found = pd.concat(pool.map(closest, column_chunks(max(len(self.rows), len(at)), features.gene_count)))
-        found = found[(found["probe"] != found["other"]) & (found["r"] >= _HIGH_CORRELATION)]
-        found = found.sort_values("r", ascending=False, kind="stable").groupby("probe").head(_CORRELATES)
-        text = [f"{features.names[other]} ({r:.2f})" for other, r in zip(found["other"], found["r"], strict=True)]
-        return pd.Series(text, dtype=object).groupby(features.names[found["probe"]]).agg("; ".join)
 
     def marker_relations(self, probes: Sequence[str]) -> pd.DataFrame:
         """Each probe against each clinical marker, adjusted for diagnosis too, with FDR control.

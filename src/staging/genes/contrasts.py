@@ -1,6 +1,7 @@
 """Tests of differences between classes that hold with hidden factors, unequal spread and skewed values."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,15 @@ _PROBES_FOR_A_TREND = 50
 _OWN_SPREAD_P = 0.01
 _SMALLEST_P = 1e-300
 _DEGREES_TO_EXPAND, _MOST_EXPANDED = 5, 3
+
+
+class Tested(NamedTuple):
+    """One contrast in every probe."""
+
+    estimate: Array
+    error: Array
+    degrees: Array
+    p: Array
 
 
 class ModeratedTests:
@@ -37,8 +47,8 @@ class ModeratedTests:
         self._variance, self._degrees = moderated(pooled, degrees.sum(axis=0).clip(0.5), trend)
         self._ratios, self._ratio_degrees = _class_ratios(squares, degrees)
 
-    def test(self, number: int, weights: Array) -> pd.DataFrame:
-        """The `estimate`, `error`, `degrees`, `t` and `p` of one of the fitted contrasts."""
+    def test(self, number: int, weights: Array) -> Tested:
+        """Test one of the fitted contrasts."""
         sums = self._sums
         shares = (self._model.classes.T @ weights**2)[:, None] * self._scarcity
         parts = shares * self._ratios
@@ -56,7 +66,7 @@ class ModeratedTests:
         compared = np.abs(self._model.classes.T @ weights) > 0.2
         unseen = (sums.counts[compared] < 2).any(axis=0)
         estimate, p = np.where(unseen, np.nan, estimate), np.where(unseen, np.nan, 2 * ndtr(-np.abs(z)))
-        return pd.DataFrame({"estimate": estimate, "error": error, "degrees": degrees, "t": estimate / error, "p": p})
+        return Tested(estimate, error, degrees, p)
 
     @cached_property
     def _curves(self) -> Array:
@@ -72,11 +82,11 @@ class ModeratedTests:
 
     def _without_shared_shift(self, estimate: Array, variance: Array) -> tuple[Array, Array]:
         # The curves stand for depth or brightness, which shift low and high probes differently.
-        loadings, error = np.hstack([self._sums.loadings.T, self._curves], dtype=np.float32), np.sqrt(variance)
-        shift, covariance = shared_shift(estimate, loadings, error)
+        loadings, error = np.vstack([self._sums.loadings, self._curves.T], dtype=np.float32), np.sqrt(variance)
+        shift, covariance = shared_shift(estimate, loadings.T, error)
         from_loadings = self._variance * (shift[: len(self._sums.loadings)] ** 2).sum()
-        from_shift = np.einsum("ij,ij->i", loadings @ covariance.astype(np.float32), loadings)
-        return estimate - loadings @ shift.astype(np.float32), variance + from_loadings + from_shift
+        from_shift = np.einsum("ij,ij->j", covariance.astype(np.float32) @ loadings, loadings)
+        return estimate - shift.astype(np.float32) @ loadings, variance + from_loadings + from_shift
 
 
 def presence_test(present: Array, design: Array, weights: Array) -> pd.DataFrame:
@@ -91,10 +101,10 @@ def presence_test(present: Array, design: Array, weights: Array) -> pd.DataFrame
     return pd.DataFrame({"effect": effect, "t": z, "p": p})
 
 
-def margin(tested: pd.DataFrame, error: Array) -> Array:
-    """Half the width of a 95% interval."""
-    distinct, which = np.unique(tested["degrees"].round(1).to_numpy(), return_inverse=True)
-    return stdtrit(distinct, 0.975)[which] * error
+def t_quantiles(degrees: Array) -> Array:
+    """Half the width of a 95% interval, in standard errors."""
+    which, distinct = pd.factorize(degrees.round(1), use_na_sentinel=False)
+    return stdtrit(distinct, 0.975)[which]
 
 
 def unskewed(z: Array, skew: Array, weights: Array) -> Array:
@@ -122,8 +132,12 @@ def _class_ratios(squares: Array, degrees: Array) -> tuple[Array, Array]:
         seen = np.clip((own_squares / own + 1e-12) / ((squares.sum(axis=0) - own_squares) / others + 1e-12), 1e-2, 1e3)
         usual, strength = prior(seen, own, known=others)
         # A probe far beyond the usual is an exception that the others say nothing about.
-        exceptional = seen > usual * fdtri(np.median(own), np.median(others), 1 - _OWN_SPREAD_P)
+        exceptional = seen > usual * fdtri(_usual(own), _usual(others), 1 - _OWN_SPREAD_P)
         ratio = np.where(exceptional, seen, (strength * usual + own * seen) / (strength + own))
         ratios.append(ratio * (own + others) / (ratio * own + others))
         certainty.append(np.where(exceptional, own, own + strength))
     return np.array(ratios), np.array(certainty)
+
+
+def _usual(degrees: Array) -> float:
+    return float(degrees[0] if np.ptp(degrees) == 0 else np.median(degrees))  # without gaps all are alike

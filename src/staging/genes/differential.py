@@ -8,7 +8,7 @@ import pandas as pd
 
 from staging.core.arrays import Array, column_chunks
 from staging.data.cohort.labels import MIN_PEOPLE
-from staging.genes.contrasts import ModeratedTests, margin, presence_test
+from staging.genes.contrasts import ModeratedTests, Tested, presence_test, t_quantiles
 from staging.genes.hidden_factors import LEAST_PROBES, factors
 from staging.genes.linear_model import LinearModel, Sums
 
@@ -71,15 +71,16 @@ class Differential:
     def tests(self, allow: bool = True, only: Collection[str] | None = None) -> dict[str, pd.DataFrame]:
         """For each contrast, or `only` some: `t`, `p`, and `log2_fold_change` and `effect` with their intervals."""
         wanted = {name: weights for name, weights in self.contrasts.items() if only is None or name in only}
-        tables = dict.fromkeys(wanted, pd.DataFrame(columns=_COLUMNS, dtype=float))
+        found = {name: np.full((len(_COLUMNS), len(self.testable)), np.nan) for name in wanted}
         if self._measured.any():
             tests = ModeratedTests(self._model, self._sums, self._floor is not None, self.factors if allow else None)
             degrees = self._sums.counts.sum(axis=0) - self._model.basis.shape[1]
             spread = np.sqrt(np.maximum(self._sums.squares.sum(axis=0) / degrees, 1e-12))
             for name, weights in wanted.items():
                 tested = tests.test(list(self.contrasts).index(name), weights)
-                tables[name] = _with_sizes(tested, spread).set_axis(np.flatnonzero(self._measured))
-        tables = {name: table.reindex(range(len(self.testable))) for name, table in tables.items()}
+                for column, values in zip(found[name], _with_sizes(tested, spread), strict=True):
+                    column[self._measured] = values
+        tables = {name: pd.DataFrame(values.T, columns=_COLUMNS, copy=False) for name, values in found.items()}
         if self._patchy.any():
             present = 1.0 - np.isnan(self._read(at := np.flatnonzero(self._patchy)))
             for name, weights in wanted.items():
@@ -97,16 +98,13 @@ class Differential:
         return factors(self._model.cleaned(values[:, self._common(values)])[1], self._model.degrees)
 
 
-def _with_sizes(tested: pd.DataFrame, spread: Array) -> pd.DataFrame:
-    change, error = tested["estimate"].to_numpy(), tested["error"].to_numpy()
+def _with_sizes(tested: Tested, spread: Array) -> list[Array]:
+    """The values of `_COLUMNS`."""
+    change, error, errors_to_a_limit = tested.estimate, tested.error, t_quantiles(tested.degrees)
     effect = change / spread
-    effect_error = np.sqrt((error / spread) ** 2 + effect**2 / (2 * tested["degrees"].to_numpy()))
-    sizes = [
-        size + side * half
-        for size, half in ((change, margin(tested, error)), (effect, margin(tested, effect_error)))
-        for side in (0, -1, 1)
-    ]
-    return pd.DataFrame(np.column_stack([tested["t"], tested["p"], *sizes]), columns=_COLUMNS)
+    effect_error = np.sqrt((error / spread) ** 2 + effect**2 / (2 * tested.degrees))
+    halves = ((change, errors_to_a_limit * error), (effect, errors_to_a_limit * effect_error))
+    return [change / error, tested.p, *(one for size, half in halves for one in (size, size - half, size + half))]
 
 
 def _add_presence(table: pd.DataFrame, presence: pd.DataFrame) -> None:

@@ -17,7 +17,7 @@ from staging.models.predictors import Linear
 
 _ROWS_TO_CHOOSE_PENALTY = 1200
 _ROWS_FOR_THE_UNIT = 50
-_CELLS_BEYOND_CACHE = 50_000_000
+_CELLS_BEYOND_CACHE, _WIDE = 50_000_000, 200
 
 
 class Logistic(RowsLearner):
@@ -28,7 +28,7 @@ class Logistic(RowsLearner):
 
     def fit_rows(self, training: Training, C: float | str, **params: Any) -> Linear:  # type: ignore[override]
         x, y = training.x, training.y
-        large = x.dtype == np.int8 or (x.size > _CELLS_BEYOND_CACHE and not params)
+        large = x.dtype == np.int8 or ((x.size > _CELLS_BEYOND_CACHE or x.shape[1] > _WIDE) and not params)
         strength = _best_strength(training, params) if C == "auto" else float(C)
         if large:
             return next(_ridge_path(x, y, np.ones((1, len(y)), dtype=bool), [strength], 1e-3))[0]
@@ -36,7 +36,7 @@ class Logistic(RowsLearner):
 
 
 def _estimator(x: Array, params: dict[str, Any]) -> LogisticRegression:
-    tolerance = 1e-3 if x.shape[1] > 200 else 1e-4
+    tolerance = 1e-3 if x.shape[1] > _WIDE else 1e-4
     return LogisticRegression(**{"max_iter": 300, "tol": tolerance, "warm_start": True, "random_state": 0} | params)
 
 

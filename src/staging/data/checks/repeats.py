@@ -61,7 +61,7 @@ def copies(values: Array) -> Array:
     """Pairs of identical rows. People can give the same few answers, but then others nearly do too."""
     usable = np.flatnonzero(np.isnan(values).mean(axis=1) < 0.5)
     rows = np.nan_to_num(values[usable], nan=np.inf)
-    codes = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(rows), index=False))[0]
+    codes = _row_codes(rows)
     _, first, counts = np.unique(codes, return_index=True, return_counts=True)
     distinct, alone = rows[first], np.zeros(len(first), dtype=bool)
     compared = np.arange(0, len(first), -(-len(first) // MOST_COMPARED) or 1)
@@ -86,7 +86,7 @@ def repeats(values: Array, known: pd.DataFrame, by_design: bool = True) -> Array
     A cluster counts if it is very tight or, with `by_design`, if so many rows lie in clusters that it cannot be chance.
     """
     pairs = [copies(values)]
-    usable = np.flatnonzero((np.isnan(values).mean(axis=1) < 0.5) & ~pd.DataFrame(values).duplicated().to_numpy())
+    usable = np.flatnonzero((np.isnan(values).mean(axis=1) < 0.5) & ~pd.Index(_row_codes(values)).duplicated())
     if searchable(values[usable]):
         views = list(_views(residuals(values[usable], known.iloc[usable])))
         # Among many rows, only repeats by design need every pair compared, and a sample shows whether there are any.
@@ -105,6 +105,12 @@ def merged(numbers: Array, pairs: Array) -> Array:
     count = numbers.max() + 1
     links = coo_array((np.ones(len(pairs)), (numbers[pairs[:, 0]], numbers[pairs[:, 1]])), shape=(count, count))
     return connected_components(links, directed=False)[1][numbers]
+
+
+def _row_codes(values: Array) -> Array:
+    """A number for each row, shared by identical ones. Adding zero makes minus zero like zero."""
+    rows = np.where(np.isnan(values), np.inf, values + 0)
+    return pd.factorize(np.array([row.tobytes() for row in rows], dtype=object))[0]
 
 
 def _views(z: Array) -> Iterator[Array]:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable
+from functools import cache
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -58,8 +60,8 @@ def annotate(columns: pd.DataFrame) -> pd.DataFrame:
         stems = ids.str.replace(r"[|#]\d+$", "", regex=True)
         candidates = (stems, description, _column(columns, "assay"))
         symbols = next((cells for cells in candidates if _look_like_symbols(cells, cells is stems)), symbols)
-    numbers = [cell and _entrez_ids(cell) for cell in entrez]
-    cleaned = [_clean(*probe) for probe in zip(symbols, numbers, description, strict=True)]
+    numbers = list(map(cache(_entrez_ids), entrez.tolist()))
+    cleaned = list(map(_clean, symbols.tolist(), numbers, description.tolist()))
     control = ids.str.match(_CONTROL).to_numpy(bool) | (found["control_type"] != "").to_numpy()
     return pd.DataFrame({"symbol": cleaned, "entrez": numbers, "gene": True, "control": control}, columns.index)
 
@@ -157,7 +159,7 @@ def _column(table: pd.DataFrame, *names: str, numbers: bool | None = None) -> pd
     """The first of some columns that has values, and whose values are mostly `numbers`, or mostly not."""
     for name in filter(None, (find(table, name) for name in names)):
         cells = text_cells(table[name]).fillna("")
-        given = cells[cells.str.strip("-") != ""].iloc[:2000]
+        given = pd.Series(list(islice((cell for cell in cells.array if cell.strip("-")), 2000)), dtype=object)
         if len(given) and numbers in (None, given.str.match(r"(LOC)?\d[\d.e+]*(\s*[,;/|]|$)").mean() > 0.5):
             return cells
     return pd.Series("", table.index, dtype=object)

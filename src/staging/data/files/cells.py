@@ -88,9 +88,10 @@ def without_codes(values: Array, missing: Collection[str]) -> Array:
 def is_missing(column: pd.Series, missing: Collection[str]) -> pd.Series:
     """Which cells of any column hold one of the user's missing values."""
     text = text_cells(column)
-    values = pd.to_numeric(text, errors="coerce").to_numpy(float)
+    distinct = pd.Series(text.dropna().unique(), dtype=object)
+    values = pd.to_numeric(distinct, errors="coerce").to_numpy(float)
     coded = np.isnan(without_codes(values, missing)) & ~np.isnan(values)
-    return text.str.lower().isin([word.lower() for word in missing]) | coded
+    return text.isin(distinct[distinct.str.lower().isin([word.lower() for word in missing]) | coded])
 
 
 def _parse_numbers(cells: pa.Array, missing: Collection[str]) -> tuple[Array, Array]:
@@ -124,10 +125,10 @@ def _cast(cells: pa.Array) -> Array | None:
 
 def text_cells(column: pd.Series) -> pd.Series:
     """A column as text, with None for missing values and `3` for the number 3.0."""
-    spelt = {value: str(value).strip() for value in column.dropna().unique()}
-    spelt |= {value: text[:-2] for value, text in spelt.items() if text[-2:] == ".0" and _WHOLE.fullmatch(text)}
-    text = column.astype(object).map(spelt).astype(object)
-    return text.where(text.notna(), None)
+    codes, distinct = column.factorize()
+    spelt = [str(value).strip() for value in distinct.array]
+    spelt = [text[:-2] if text[-2:] == ".0" and _WHOLE.fullmatch(text) else text for text in spelt]
+    return pd.Series(np.array([*spelt, None], dtype=object)[codes], column.index, object, column.name)
 
 
 def try_numbers(column: pd.Series, missing: Collection[str] = ()) -> tuple[pd.Series, pd.Series]:

@@ -56,7 +56,7 @@ def _read_text(table: TextTable, label: list[str]) -> pd.DataFrame:
     body = [row if len(row) == table.width else table.fit_width(row) for row in rows]
     if not body:
         raise InputError(f"{table.file.name} holds no rows of data.")
-    flat = pd.Series(list(chain.from_iterable(body)), dtype=object)
+    flat = np.fromiter(chain.from_iterable(body), object, len(body) * table.width)
     codes, distinct = pd.factorize(flat)
     cells = distinct.tolist()
     if uses_decimal_comma(cells, table.delimiter, table.file.name):

@@ -88,7 +88,7 @@ class TextTable:
             cells = next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
         except csv.Error as error:
             raise InputError(f"{self.file.name}: cannot split the row '{line[:40]}' ({error}).") from None
-        return [cell.strip() for cell in cells]
+        return list(map(str.strip, cells))
 
     def fit_width(self, row: list[str]) -> list[str]:
         """Give a row the table's width, unless that would lose values or shift columns."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from staging.core.arrays import column_chunks
+from staging.core.arrays import column_chunks, take
 from staging.core.errors import InputError, some
 from staging.core.settings import Group
 from staging.data.cohort import Features, Records
@@ -74,7 +74,7 @@ def gather_features(records: Records, markers: pd.DataFrame, request: Request, b
     rows = genes.rows.index.get_indexer(markers.index)
     values = np.empty((len(rows), len(columns) + len(clinical.names)), dtype=np.float32, order="F")
     for chunk in column_chunks(len(rows), len(columns)):
-        values[:, chunk] = genes.values[:, columns[chunk]][rows]
+        values[:, chunk] = take(genes.values, rows, columns[chunk])
     values[:, len(columns) :] = clinical.values
     table = annotate(genes.columns.iloc[columns])
     return Features(values, pd.concat([table, clinical.table]) if len(clinical.names) else table, clinical.levels)

@@ -14,6 +14,7 @@ from staging.data.cohort import Cohort, Origin
 from staging.data.cohort.symbols import MARKER_GENES, read_gene_sets
 from staging.genes import lists as genes
 from staging.genes.association import Association
+from staging.genes.correlates import correlated_probes
 from staging.genes.hidden_factors import LEAST_PROBES
 from staging.genes.overview import distributions
 from staging.run.aside import Aside
@@ -64,7 +65,7 @@ def write_gene_lists(folder: Path, cohort: Cohort, scale: str, settings: Setting
     write_gene_views(folder, association, probes, markers, spreads)
     ranked = genes.ranked_probes(probes)
     threads = settings.workers or allotted_cores()
-    ranked = ranked.assign(stand_ins=association.correlated_probes(ranked.index[:_PROBES_WITH_CORRELATES], threads))
+    ranked = ranked.assign(stand_ins=correlated_probes(association, ranked.index[:_PROBES_WITH_CORRELATES], threads))
     table = ranked.reindex(columns=[*_RANKED_COLUMNS, *(f"mean_{name}" for name in cohort.classes)]).reset_index()
     write_csv(folder / "ranked.csv", table.assign(simulated=True) if cohort.origin.simulated else table, digits=5)
 

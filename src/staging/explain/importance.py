@@ -31,9 +31,10 @@ def permutation_importance(
     others, names = donors[rng.integers(len(donors), size=len(x))], np.array(input_features, dtype=object)
     features, after = list(dict.fromkeys(input_features)), []
     for chunk in column_chunks(x.size // 4, len(features), least=1):
-        swapped = np.concatenate([np.where(names == name, others, x) for name in features[chunk]])
-        probabilities = classifier.probabilities(swapped).reshape(len(features[chunk]), len(x), -1)
-        after += brier_losses(y, probabilities).mean(axis=1).tolist()
+        # A row's variants lie together, which trees walk faster.
+        swapped = np.stack([np.where(names == name, others, x) for name in features[chunk]], axis=1)
+        probabilities = classifier.probabilities(swapped.reshape(-1, x.shape[1])).reshape(*swapped.shape[:2], -1)
+        after += brier_losses(y, probabilities.swapaxes(0, 1)).mean(axis=1).tolist()
     return {name: loss - float(before) for name, loss in zip(features, after, strict=True)}
 
 

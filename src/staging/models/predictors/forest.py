@@ -13,7 +13,7 @@ from staging.core.quiet import quiet_libraries
 from staging.core.storage import storable
 from staging.models.predictors.base import Predictor
 
-_TREES_A_SHARE = 10
+_TREES_A_SHARE, _TREES_TO_ORDER = 10, 3
 
 
 @storable
@@ -82,6 +82,17 @@ class GrownForest(Forest):
 
     trees: list[Any]
 
+    def output(self, x: Array) -> Array:
+        x, total = np.ascontiguousarray(x, np.float32), np.zeros((len(x), len(self.bias)))
+        for tree, root in zip(self.trees, self.roots, strict=True):
+            total += self.value[root:].take(tree.apply(x), axis=0)
+        return total + self.bias
+
+    def attributions(self, x: Array, background: Array, seed: int) -> Array:
+        """Rows that share their leaves go one after another, since a CPU then foresees their paths."""
+        order = np.lexsort([tree.apply(np.ascontiguousarray(x, np.float32)) for tree in self.trees[:_TREES_TO_ORDER]])
+        return forest_shap(self, x[order], background)[order.argsort()]
+
     def for_storage(self) -> Forest:
         return Forest(*(getattr(self, field.name) for field in fields(Forest)))
 
@@ -89,12 +100,8 @@ class GrownForest(Forest):
         """Each row's logits from only some trees. `voters` has a mask of the rows for each tree."""
         x, votes = np.ascontiguousarray(x, np.float32), np.zeros((len(x), len(self.bias)))
         for tree, root, rows in zip(self.trees, self.roots, map(np.flatnonzero, voters), strict=True):
-            votes[rows] += self.value[root + tree.apply(x[rows])]
+            votes[rows] += self.value[root:].take(tree.apply(x.take(rows, axis=0)), axis=0)
         return self.as_logits(votes / votes.sum(axis=1, keepdims=True))
-
-    def _leaves(self, x: Array) -> Array:
-        x = np.ascontiguousarray(x, np.float32)
-        return np.array([tree.apply(x) for tree in self.trees]) + self.roots[:, None]
 
 
 def forest_shap(forest: Forest, x: Array, background: Array) -> Array:

@@ -1,5 +1,6 @@
 """Where each stage's result is kept, under a key of everything upstream of it."""
 
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -39,8 +40,8 @@ class Slot:
         """Store a result."""
         self._write(self.path, value)
         if self.shared:
-            with suppress(OSError):  # a read-only cache only costs time
-                self._write(self.shared, value)
+            with suppress(OSError), storage.replacing(self.shared) as partial:  # a read-only cache only costs time
+                shutil.copyfile(self.path, partial)
 
     def _read(self, path: Path) -> Any:
         with suppress(InputError):  # a damaged result is computed again

@@ -37,13 +37,14 @@ def f_statistics(x: Array, y: Array, fold: Array) -> Array:
 def f_statistics_of_blocks(blocks: Iterable[Block], y: Array, fold: Array) -> Array:
     """`f_statistics` from blocks of shape (columns, rows) on the device, with the rows in the order of their folds."""
     classes, folds = int(y.max()) + 1, int(fold.max()) + 1
-    by_cell, totals = to_device(one_hot(cell := fold * classes + y, folds * classes)), []
+    # Spare columns up to a multiple of eight make the product faster.
+    by_cell, totals = to_device(one_hot(cell := fold * classes + y, 8 * ceil(folds * classes / 8))), []
     spans = [slice(*pair) for pair in pairwise(np.searchsorted(fold, range(folds + 1)).tolist())]
     for block in blocks:
         xp = namespace(block)
         by_cell = xp.asarray(by_cell, dtype=block.dtype)
         by_fold = xp.stack([xp.linalg.vecdot(block[:, span], block[:, span]) for span in spans])
-        totals.append((to_host(block @ by_cell).T, to_host(by_fold)))
+        totals.append((to_host(block @ by_cell).T[: folds * classes], to_host(by_fold)))
     sums, squares = (np.concatenate(parts, axis=1) for parts in zip(*totals, strict=True))
     # Which folds each fit has.
     fits = np.vstack([np.ones(folds), 1 - np.eye(folds)]).astype(sums.dtype)

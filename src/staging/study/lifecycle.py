@@ -15,7 +15,7 @@ from staging.run.progress import Progress
 from staging.run.workers import single_threaded
 from staging.study.outputs import Entries, merged
 from staging.study.outputs.people import write_people
-from staging.study.outputs.scores import write_scores
+from staging.study.outputs.scores import write_predictions, write_scores
 
 
 @contextmanager
@@ -39,8 +39,13 @@ def finish(
         people = write_people(run.path, inspection, results[0])
         return merged(people, write_scores(run.path, inspection, results, task, run.settings.explain.prevalence))
 
-    with progress.step("Scores and findings"), Aside(scores, run.settings.workers) as scoring:
+    with (
+        progress.step("Scores and findings"),
+        Aside(scores, run.settings.workers) as scoring,
+        Aside(lambda _: write_predictions(run.path, results), run.settings.workers) as predicting,
+    ):
         own = findings()
+        predicting.result()
         run = run.update(**merged(scoring.result(), own), versions=versions())
     with progress.step("Report"):
         page.write_report(run)

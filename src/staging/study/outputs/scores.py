@@ -24,19 +24,29 @@ from staging.study.outputs.survival import write_survival
 _GAINS = (MACRO_AUC, ("pr_auc", "macro"), ("balanced_accuracy",), ("accuracy",), ("f1_macro",), ("brier",))
 
 
+def write_predictions(folder: Path, results: Sequence[Evaluated]) -> None:
+    """Write each arm's held-out predictions and panels. The main arm comes first."""
+    main = results[0]
+    write_csv(folder / "predictions.csv", main.predictions())
+    write_csv(folder / "panels.csv", main.panels)
+    if main.cohort.horizon:
+        write_csv(folder / "predictions_censored.csv", main.predictions(censored=True))
+    for other in (result for result in results[1:] if result.role != "permutation"):
+        write_csv(folder / "arms" / other.name / "predictions.csv", other.predictions())
+        if len(other.panels) and other.role != "size":
+            write_csv(folder / "arms" / other.name / "panels.csv", other.panels)
+
+
 def write_scores(
     folder: Path, inspection: Inspection, results: Sequence[Evaluated], task: Task, prevalences: Mapping[str, float]
 ) -> Entries:
     """Write the scores. The main arm comes first."""
     main, cohort = results[0], inspection.cohort
     simulated = cohort.origin.simulated
-    write_csv(folder / "predictions.csv", main.predictions())
-    write_csv(folder / "panels.csv", main.panels)
     write_csv(folder / "resplits.csv", what_was_done(main))
     write_csv(folder / "subgroups.csv", subgroup_scores(main.held_out, cohort, main.weights, main.seed))
     write_cutoffs(folder, main, prevalences)
     if cohort.horizon:
-        write_csv(folder / "predictions_censored.csv", main.predictions(censored=True))
         write_survival(folder, main)
     metrics = {**main.scores.nested(), "calibration": _calibration(main), "simulated": simulated}
     arms = []
@@ -92,7 +102,8 @@ def what_was_done(main: Evaluated) -> pd.DataFrame:
 
 def permutation_test(main: Evaluated, shuffled: Sequence[Evaluated]) -> dict[str, Any]:
     """The share of shuffled runs that score as well as the real one, over the same resplits."""
-    by_resplit = np.array([result.scores.values[MACRO_AUC] for result in shuffled])
+    aucs = (result.macro_auc_of([result.held_out.probabilities]) for result in shuffled)
+    by_resplit = np.array([found.values[MACRO_AUC] for found in aucs])
     resplits, null = by_resplit.shape[1], mean_of_known(by_resplit.T)
     observed = float(mean_of_known(main.scores.values[MACRO_AUC][:resplits]))
     reached = int((null >= observed - 1e-12).sum())
@@ -105,9 +116,6 @@ def _write_arm(folder: Path, result: Evaluated, main: Evaluated, simulated: bool
     if role in ("baseline", "variant", "leaky", "random"):
         metrics["gain"] = nest({name: main.scores.gain(result.scores, name) for name in _GAINS})
     write_json(folder / "metrics.json", {**metrics, "simulated": simulated, "inflated": role == "leaky"})
-    write_csv(folder / "predictions.csv", result.predictions())
-    if len(result.panels) and role != "size":
-        write_csv(folder / "panels.csv", result.panels)
     return metrics
 
 

@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# pip compiles everything but an editable package.
+COMPILE := $(BIN)/python -m compileall -q src data_modules
 
 .PHONY: run test benchmark
 
@@ -22,8 +24,10 @@ $(BIN)/python:
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	$(COMPILE)
 	touch $@
 
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[$*]"
+	$(COMPILE)
 	touch $@ .venv/.installed

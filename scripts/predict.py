@@ -1,8 +1,6 @@
 """The same as `staging predict`."""
 
-import sys
-
-from staging.cli import main
+from staging.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main(["predict", *sys.argv[1:]]))
+    run("predict")

@@ -1,8 +1,6 @@
 """The same as `staging train`."""
 
-import sys
-
-from staging.cli import main
+from staging.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+    run("train")

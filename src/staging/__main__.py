@@ -1,7 +1,5 @@
 """`python -m staging`."""
 
-import sys
+from staging.cli import run
 
-from staging.cli import main
-
-sys.exit(main())
+run()

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
@@ -28,6 +28,21 @@ _OWN_PARTS = """\
 Write an option as name=value or as --name value. docs/options.md has them all, and --config shows a study's own.
 model._target_=your.Class names a class of your own, and likewise for selection, sampler, task and data."""
 _RESUMES = "The same command with the same out= resumes."
+
+
+def run(*words: str) -> NoReturn:
+    """Run the command line, after any given words, and end the process."""
+    status = None
+
+    def leave() -> None:
+        # Last of the exit handlers. Unloading the libraries would take a third of a second more.
+        if status is not None:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+    atexit.register(leave)
+    sys.exit(status := main([*words, *sys.argv[1:]]))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

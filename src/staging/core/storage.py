@@ -24,6 +24,7 @@ _RENAMED_TYPES = {"Network": "MLPEnsemble"}
 _RENAMED_FIELDS = {"owners": "input_features", "sharpness": "logit_spread"}
 
 _ROWS_AT_ONCE = 50_000
+_POWERS_OF_TEN = 10.0 ** np.arange(23)
 _T = TypeVar("_T")
 _STORABLE: dict[str, type] = {}
 # What a spreadsheet would run as a formula. Leading apostrophes are included so that escaping is reversible.
@@ -127,11 +128,10 @@ def _rounded_csv(table: pd.DataFrame, digits: int) -> str:
         with np.errstate(all="ignore"):
             places = np.nan_to_num(digits - 1 - np.floor(np.log10(np.abs(values))), posinf=0, neginf=0)
             # Powers of ten are exact only in this range, so the few numbers beyond it are spelt one by one.
-            extreme, scale = (places < 0) | (places > 22), 10.0 ** places.clip(0, 22)
+            extreme, scale = (places < 0) | (places > 22), _POWERS_OF_TEN[places.clip(0, 22).astype(int)]
             text = pa.array(np.rint(values * scale) / scale, from_pandas=True).cast(pa.string())
-        return pc.replace_with_mask(
-            text, extreme, pa.array([f"{one:.{digits}g}" for one in values[extreme]], pa.string())
-        )
+        others = pa.array([f"{one:.{digits}g}" for one in values[extreme]], pa.string())
+        return pc.replace_with_mask(text, extreme, others) if len(others) else text
 
     lines = pc.binary_join_element_wise(*(spelt(column) for _, column in table.items()), ",", null_handling="replace")
     return str(table[:0].to_csv(index=False, lineterminator="\n")) + "\n".join([*lines.to_pylist(), ""])

@@ -46,9 +46,8 @@ def level_curves(means: Array, knots: int = 5) -> Array:
     """A basis, of shape (probes, curves), of broken lines in the rank of each probe's mean."""
     place = np.empty(len(means), np.float32)
     # Ties keep their order, at a fifth of the time of a stable sort.
-    place[np.argsort(means + 1e-12 * np.linspace(0, 1, len(means)))] = (
-        (np.arange(len(means)) + 0.5) / len(means) * (knots - 1)
-    )
+    order = np.argsort(means + 1e-13 * np.arange(len(means)))
+    place[order] = (np.arange(len(means)) + 0.5) / len(means) * (knots - 1)
     return (1 - np.abs(place - np.arange(knots, dtype=np.float32)[:, None])).clip(0).T
 
 

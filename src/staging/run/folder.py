@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from itertools import count
@@ -252,6 +252,7 @@ def claim(settings: Settings, data: str) -> Iterator[Run]:
         lock.release()
 
 
+@cache
 def versions() -> dict[str, str]:
     """The versions of Python and of the packages that shape a result."""
     found = {"python": platform.python_version()}

@@ -1,5 +1,6 @@
 """Reading the data and selecting genes on other cores, in the seconds that torch and Lightning take to import."""
 
+import gc
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -17,8 +18,8 @@ from staging.run.workers import FORKS, Job, Workers, allotted_cores
 if TYPE_CHECKING:
     from staging.data.checks import Inspection
 
-# In steps, between which this process can turn to other things. Selection needs the first two.
-_SLOW_IMPORTS = ("scipy.stats", "xgboost", "torch", "torch._dynamo", "lightning")
+# In steps, between which this process can turn to other things. What selection needs comes first.
+_SLOW_IMPORTS = ("scipy.stats", "xgboost", "matplotlib.figure", "torch", "torch._dynamo", "lightning")
 _GENE_DATAMODULE = "staging.data_modules.genes.GeneDataModule"
 
 
@@ -28,7 +29,7 @@ def read_while_importing(plan: Plan, table: Any, samples: Any, last: str) -> "In
     with Aside(lambda _: plan.inspect(table, samples), plan.settings.workers if overlaps else 1) as reading:
         for library in (*_SLOW_IMPORTS, last):
             if reading.waiting and (library != "xgboost" or _selects_genes(plan)):  # an error must not wait
-                import_module(library)
+                _import(library)
         return reading.result()
 
 
@@ -37,14 +38,28 @@ def select_while_importing(plan: Plan, cohort: Cohort, last: str) -> dict[str, P
     settings = plan.settings
     spare = (settings.workers or allotted_cores()) - 1
     if "lightning" in sys.modules or not (FORKS and spare and _selects_genes(plan)) or settings.scheduler:
-        import_module(last)
+        _import(last)
         return {}
-    import_module("xgboost")
+    _import("xgboost")
     splits = [everyone(cohort), *make_splits(cohort, settings.split, settings.resplits, settings.seed)]
     shared = (main_cohort(cohort, settings, plan.pipeline.selector), plan.pipeline)
     with Workers([shared], min(spare, len(splits))) as workers:
-        done = workers.finished_during([Job(_prepare, 0, (split,)) for split in splits], lambda: import_module(last))
+        done = workers.finished_during([Job(_prepare, 0, (split,)) for split in splits], lambda: _import(last))
     return {splits[at].name: prepared for at, prepared in done.items()}
+
+
+def _import(name: str) -> None:
+    """A library's million objects live for ever, so they go straight to the generation that is seldom searched."""
+    if name in sys.modules or not gc.isenabled():
+        import_module(name)
+        return
+    gc.disable()
+    try:
+        import_module(name)
+    finally:
+        gc.freeze()
+        gc.unfreeze()
+        gc.enable()
 
 
 def _selects_genes(plan: Plan) -> bool:

@@ -82,7 +82,7 @@ def xgboost_gain(x: Array, y: Array, trees: Trees, seed: int) -> Array:
     # XGBoost's own search for quantiles takes longer than its trees, so it is shown only those.
     places = np.unique(np.linspace(0, len(y) - 1, trees.bins, endpoint=False).astype(int))
     binned = partial(xgboost.QuantileDMatrix, max_bin=trees.bins, nthread=1)
-    quantiles = np.sort(x, axis=0)[places]
+    quantiles = np.sort(np.ascontiguousarray(x.T))[:, places].T
     matrices = [binned(_sparse(x[:, columns]), y, ref=binned(quantiles[:, columns])) for columns in blocks]
     gain, margin = np.zeros(x.shape[1]), None
     for turn, (at, rounds) in enumerate(groupby(number % count for number in range(trees.rounds))):

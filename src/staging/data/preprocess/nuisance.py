@@ -56,12 +56,14 @@ class Nuisance:
 
     def design(self, samples: pd.DataFrame) -> Array:
         """An intercept and the centred variables, of shape (samples, terms)."""
-        samples = samples.reindex(columns=[*self.numeric, *self.shares])
         parts = [np.ones((len(samples), 1))]
         for name, (mean, spread) in self.numeric.items():
-            parts.append(np.nan_to_num((samples[[name]].to_numpy(float) - mean) / spread))
+            values = samples[name].to_numpy(float) if name in samples else np.full(len(samples), np.nan)
+            parts.append(np.nan_to_num((values[:, None] - mean) / spread))
         for name, shares in self.shares.items():
-            codes = pd.Index(list(shares), dtype=object).get_indexer(samples[name].astype(object))
+            known = {level: code for code, level in enumerate(shares)}
+            levels = samples[name].tolist() if name in samples else [None] * len(samples)
+            codes = np.array([known.get(level, -1) for level in levels], dtype=int)
             parts.append((one_hot(codes, len(shares)) - list(shares.values())) * (codes >= 0)[:, None])
         return np.hstack(parts)
 

@@ -7,7 +7,7 @@ import pandas as pd
 from staging.core.storage import write_csv
 from staging.data.cohort import Cohort
 from staging.genes.meta import meta_analysis, own_effects, testable_cohorts
-from staging.run.workers import Job, Workers
+from staging.run.workers import Job, Workers, allotted_cores
 
 # Where small sites hold more of the people than this, one model of everyone finds more.
 _MOST_LEFT_OUT = 0.25
@@ -18,7 +18,8 @@ def write_meta(folder: Path, cohort: Cohort, scale: str, worker_count: int | Non
     column = cohort.unit or "site"
     if not cohort.known(column) or len(parts := testable_cohorts(cohort, column)) < 2:
         return None
-    with Workers([cohort], worker_count, trains=False) as workers:
+    # Training has the cores meanwhile, so more workers than this would only take turns.
+    with Workers([cohort], max((worker_count or allotted_cores()) // 2, 1), trains=False) as workers:
         own = dict(workers.run([Job(own_effects, 0, (rows, scale)) for rows in parts.values()]))
     meta = meta_analysis({name: own[at] for at, name in enumerate(parts)}, cohort.features.genes)
     table = meta.reset_index()

@@ -8,6 +8,7 @@ from scipy.stats import fisher_exact
 from helpers import cohort_of, expression, small_download
 from staging.genes import lists
 from staging.genes.association import Association
+from staging.genes.correlates import correlated_probes
 
 
 def test_the_trend_test_and_effect_match_statsmodels_on_each_persons_mean():
@@ -147,3 +148,19 @@ def test_a_hidden_factor_goes_to_the_broad_shift_and_is_described(train):
 
 def test_too_few_features_for_factors_is_said(train):
     assert "cannot be estimated" in train(*expression(columns=50), resplits=1).record["genes"]["shift"]
+
+
+@pytest.mark.parametrize("rows", [90, 330])
+def test_correlated_probes_are_those_of_the_whole_correlation_matrix(rows):
+    table, samples = expression(rows, 2500, shift=0)
+    rng, values = np.random.default_rng(1), table.to_numpy(copy=True)
+    values[:, -200:] = values[:, :200] + rng.normal(size=(rows, 200)) * np.linspace(0.25, 0.35, 200)
+    batch = np.arange(rows) // 30
+    values += rng.normal(size=(batch.max() + 1, 2500))[batch]
+    table = pd.DataFrame(values, table.index, table.columns)
+    found = correlated_probes(Association(cohort_of(table, samples.assign(batch=batch))), table.columns[:200])
+    within = table - table.groupby(batch).transform("mean")
+    r = np.corrcoef(within.T)[np.arange(200), np.arange(2300, 2500)]
+    expected = {f"g{at:04d}": f"g{2300 + at} ({r[at]:.2f})" for at in np.flatnonzero(r >= 0.7)}
+    assert found.to_dict() == expected
+    assert 50 < len(expected) < 150

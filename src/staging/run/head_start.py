@@ -13,7 +13,7 @@ from staging.run.feature_sets import main_cohort
 from staging.run.plan import Pipeline, Plan
 from staging.run.preparation import Assignment, GenePreparation
 from staging.run.results import Prepared
-from staging.run.workers import FORKS, Job, Workers, allotted_cores
+from staging.run.workers import Job, Workers, allotted_cores, can_fork
 
 if TYPE_CHECKING:
     from staging.data.checks import Inspection
@@ -37,7 +37,7 @@ def select_while_importing(plan: Plan, cohort: Cohort, last: str) -> dict[str, P
     """Import the module `last`. Return, by name, the main arm's splits that other cores have prepared by then."""
     settings = plan.settings
     spare = (settings.workers or allotted_cores()) - 1
-    if "lightning" in sys.modules or not (FORKS and spare and _selects_genes(plan)) or settings.scheduler:
+    if "lightning" in sys.modules or not (can_fork() and spare and _selects_genes(plan)) or settings.scheduler:
         _import(last)
         return {}
     _import("xgboost")

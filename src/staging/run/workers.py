@@ -40,6 +40,12 @@ def allotted_cores() -> int:
     return min(cpu_count(), int(os.environ.get("SLURM_CPUS_PER_TASK") or cpu_count()))
 
 
+def can_fork() -> bool:
+    """Whether workers that train can be forked. CUDA does not survive it."""
+    torch = sys.modules.get("torch")
+    return FORKS and not (torch and torch.cuda.is_initialized())
+
+
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Keep numerical libraries to one thread.
@@ -121,8 +127,7 @@ class Workers:
         return executor
 
     def _processes(self) -> Executor:
-        torch = sys.modules.get("torch")
-        if self._gpu or (self._trains and torch and torch.cuda.is_initialized()):  # CUDA does not survive a fork
+        if self._gpu or (self._trains and not can_fork()):
             given, hidden = (self._name, self._shared, self._gpu), None if self._gpu else _NO_GPU
             executor: Executor = loky.ProcessPoolExecutor(
                 self._count, initializer=_start_afresh, initargs=given, env=hidden

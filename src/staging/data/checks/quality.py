@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from staging.core.arrays import Array, column_chunks, standardised, take
-from staging.core.errors import some
+from staging.core.errors import counted, some
 from staging.data.checks.findings import Finding
 from staging.data.cohort import Cohort
 from staging.data.cohort.symbols import MARKER_GENES, SEXES, probes_of
@@ -47,7 +47,7 @@ def _missingness(cohort: Cohort) -> Iterator[Finding]:
     if len(names := cohort.features.names[by_feature > _HEAVY_MISSINGNESS]):
         yield Finding("missingness", f"{len(names)} features lack {limit}: {some(names, 6)}.")
     if len(ids := cohort.samples.index[cohort.labelled][by_sample > _HEAVY_MISSINGNESS]):
-        yield Finding("missingness", f"{len(ids)} samples lack {limit}.", ids.tolist())
+        yield Finding("missingness", f"{counted(len(ids), 'sample lacks', 'samples lack')} {limit}.", ids.tolist())
 
 
 def _small_classes(cohort: Cohort) -> Iterator[Finding]:

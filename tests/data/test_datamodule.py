@@ -64,7 +64,7 @@ def test_a_checkpoint_restores_the_panel_and_is_refused_for_other_people(kind, t
         assert resumed.global_step == 2 * trainer.global_step
         with pytest.raises(staging.InputError, match="learnt from other people"):
             lightning.Trainer(max_epochs=2, **options).fit(network, kind(*data, resplit=1), ckpt_path=path)
-    monkeypatch.setattr(SplitDataModule, "_prepare", None)
+    monkeypatch.setattr(SplitDataModule, "prepare", None)
     restored = kind.load_from_checkpoint(path, **dict(zip(("table", "samples"), data, strict=False)))
     np.testing.assert_array_equal(restored.held_out(), module.held_out())
 

@@ -5,7 +5,6 @@ import numpy as np
 from staging.core.arrays import Array, column_chunks
 
 _DIVISIONS, _ROWS_A_CELL = 8, 1000
-_LEAST_DEPTH = 6
 MOST_COMPARED = _DIVISIONS * _ROWS_A_CELL
 
 
@@ -49,16 +48,13 @@ def _cells(x: Array, rng: np.random.Generator) -> list[Array]:
 
 
 def _least(values: Array, count: int) -> tuple[Array, Array]:
-    """The positions of each row's smallest values, in order, and those values."""
-    (rows, columns), each = values.shape, np.arange(len(values))[:, None]
-    if (depth := int(np.sqrt(columns / max(count, 1)))) < _LEAST_DEPTH:
-        at = np.argpartition(values, count - 1, axis=1)[:, :count]
-    else:
-        # Partitioning is slow, and the smallest values lie in the groups of columns that have the smallest minima.
-        groups = columns // depth
-        minima = values[:, : depth * groups].reshape(rows, depth, groups).min(axis=1)
-        members = np.argpartition(minima, count - 1, axis=1)[:, :count, None] + groups * np.arange(depth)
-        at = np.hstack([members.reshape(rows, -1), np.tile(np.arange(depth * groups, columns), (rows, 1))])
-        at = at[each, np.argpartition(values[each, at], count - 1, axis=1)[:, :count]]
-    at = at[each, values[each, at].argsort(axis=1, kind="stable")]
-    return at, values[each, at]
+    """The positions of each row's smallest values, in order, and those values. It overwrites them.
+
+    For a few, one `argmin` after another is faster than partitioning.
+    """
+    each, shape = np.arange(len(values)), (count, len(values))
+    at, found = np.empty(shape, int), np.empty(shape, values.dtype)
+    for rank in range(count):
+        at[rank] = values.argmin(axis=1)
+        found[rank], values[each, at[rank]] = values[each, at[rank]], np.inf
+    return at.T, found.T

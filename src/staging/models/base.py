@@ -103,8 +103,8 @@ class Learner(Component):
         """A copy for one point of a search, or for `compare.params`."""
         return config.validated(type(self), self.as_mapping() | parameters, self.group)
 
-    def splits_together(self, device: str, rows: int) -> int:
-        """How many splits, of some number of training rows, one call of `fit` should get."""
+    def splits_together(self, device: str) -> int:
+        """How many splits one call of `fit` should get."""
         return 1
 
     def step_size(self, inputs: int, classes: int) -> int:

@@ -27,7 +27,7 @@ _FREE_HIDDEN_DECAY = 0.01
 _GUIDED_DECAY, _GUIDED_EPOCHS = 1.0, 8
 _LEAST_STEPS = 3
 # Below about this many rows in a step, a CPU spends its time on overhead, so more splits share the step.
-_ROWS_A_STEP = 4096
+_ROWS_A_STEP = 1024
 _MOST_SPLITS_TOGETHER = {"cpu": 5, "cuda": 64}
 
 
@@ -80,9 +80,9 @@ class Mlp(Learner):
             f"{f' before the rest were balanced with {sampler}' * self.oversample}"
         )
 
-    def splits_together(self, device: str, rows: int) -> int:
-        most, a_step = _MOST_SPLITS_TOGETHER[device], self.members * min(self.batch_size, rows)
-        return most if device == "cuda" else min(most, max(1, _ROWS_A_STEP // a_step))
+    def splits_together(self, device: str) -> int:
+        most = _MOST_SPLITS_TOGETHER[device]
+        return most if device == "cuda" else min(most, max(1, _ROWS_A_STEP // (self.members * self.batch_size)))
 
     def step_size(self, inputs: int, classes: int) -> int:
         return self.members * self.batch_size * sum(a * b for a, b in pairwise((inputs, *self.hidden, classes)))

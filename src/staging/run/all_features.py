@@ -52,7 +52,9 @@ class AllFeaturesDataModule(SplitDataModule):
         """Those of the training rows' z-scores, and below them those of the held-out rows with the training ones."""
         cohort, rows = self._everyone, np.r_[self._labelled, self._split.test]
         cost = len(self.rows) ** 2 * cohort.features.gene_count
-        if preprocessor.scale.changes_values or cost < _LEAST_COST_TO_SHARE or len(cohort.y) > _MOST_ROWS_TO_SHARE:
+        # Held-out cohorts are few, and each leaves other variances.
+        pays = cost >= _LEAST_COST_TO_SHARE and len(cohort.y) <= _MOST_ROWS_TO_SHARE and not cohort.unit
+        if preprocessor.scale.changes_values or not pays:
             total, blocks = InnerProducts(np.zeros((len(rows), len(self.rows)), np.float32)), self._blocks(preprocessor)
         else:
             common, design = CommonSum.of(cohort), preprocessor.nuisance.design(cohort.samples.iloc[rows])

@@ -68,18 +68,14 @@ class Devices:
 
 def splits_on_a_card(arm: "Arm") -> int:
     """How many of an arm's splits go to the card at once. Wide inputs would not all fit."""
-    together = _SPLITS_A_PERMUTING_JOB if arm.self_contained else _fitted_together(arm, "cuda")
+    together = _SPLITS_A_PERMUTING_JOB if arm.self_contained else arm.pipeline.learner.splits_together("cuda")
     return max(1, min(together, _CELLS_AT_ONCE // (len(arm.cohort.y) * _inputs(arm))))
 
 
 def splits_on_a_core(arm: "Arm") -> int:
     """How many of an arm's splits make one job on the CPU. Permutations are many, so their jobs can be longer."""
     batches = arm.role == "permutation" and arm.pipeline.selector.uses_gpu
-    return max(_fitted_together(arm, "cpu"), _PERMUTED_ON_A_CORE * batches)
-
-
-def _fitted_together(arm: "Arm", device: str) -> int:
-    return arm.pipeline.learner.splits_together(device, len(arm.splits[0].train))
+    return max(arm.pipeline.learner.splits_together("cpu"), _PERMUTED_ON_A_CORE * batches)
 
 
 def _inputs(arm: "Arm") -> int:

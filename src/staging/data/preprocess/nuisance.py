@@ -61,9 +61,9 @@ class Nuisance:
             values = samples[name].to_numpy(float) if name in samples else np.full(len(samples), np.nan)
             parts.append(np.nan_to_num((values[:, None] - mean) / spread))
         for name, shares in self.shares.items():
-            known = {level: code for code, level in enumerate(shares)}
+            known: dict[object, int] = {level: code for code, level in enumerate(shares)}
             levels = samples[name].tolist() if name in samples else [None] * len(samples)
-            codes = np.array([known.get(level, -1) for level in levels], dtype=int)
+            codes: Array = np.array([known.get(level, -1) for level in levels], dtype=int)
             parts.append((one_hot(codes, len(shares)) - list(shares.values())) * (codes >= 0)[:, None])
         return np.hstack(parts)
 

@@ -41,8 +41,8 @@ def write_report(run: Run, folder: Path | None = None) -> Path:
     """Draw the figures and the page into the run's folder, or into another."""
     folder, aggregate = folder or run.path, isinstance(run, Aggregates)
     items = [item for item in ITEMS.values() if not (aggregate and item.individual)]
-    # Figures take longest, so they start first.
-    items.sort(key=lambda item: item.kind != "figure")
+    # Figures take longest, and those of the later sections most of all, so they start first.
+    items = sorted(reversed(items), key=lambda item: item.kind != "figure")
     with Workers([(item, run) for item in items], run.settings.workers, trains=False) as workers:
         made = workers.run([Job(_shown, at, (folder,)) for at in range(len(items))])
         shown = {one.name: one for _, one in made if one}

@@ -17,7 +17,8 @@ _SPLITS_A_WORKER, _LEAST_CELLS = 200, 5_000_000
 _MOST_WORKERS = 16
 _BYTES_A_WORKER = 3e9
 _SPLITS_A_PERMUTING_JOB, _CELLS_AT_ONCE = 20, 10_000_000
-_PERMUTED_ON_A_CORE = 5
+# With more rows, overhead no longer shows, and the waiting splits would hold much memory.
+_PERMUTED_ON_A_CORE, _MOST_ROWS_TO_BATCH = 5, 1500
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def splits_on_a_card(arm: "Arm") -> int:
 
 def splits_on_a_core(arm: "Arm") -> int:
     """How many of an arm's splits make one job on the CPU. Permutations are many, so their jobs can be longer."""
-    batches = arm.role == "permutation" and arm.pipeline.selector.uses_gpu
+    batches = arm.role == "permutation" and arm.pipeline.selector.uses_gpu and len(arm.cohort.y) <= _MOST_ROWS_TO_BATCH
     return max(arm.pipeline.learner.splits_together("cpu"), _PERMUTED_ON_A_CORE * batches)
 
 

@@ -157,14 +157,15 @@ class _Sweep:
         count = self._diagonal.shape[1]
         if self._moves == count:
             self._start, self._moves = self._start - self._scaled @ self._updates, 0
-        at, moves = (self._each, to_device(features)), self._moves
+        # Plain indexing is several times faster, where it can be used.
+        at = (slice(None), int(features[0])) if len(features) == 1 else (self._each, to_device(features))
+        moves, inverse_pivot = self._moves, 1 / self._diagonal[at]
         update = self._start[at] - (self._scaled[at][:, None, :moves] @ self._updates[:, :moves])[:, 0]
-        pivot = self._diagonal[at]
-        update[at] = pivot - self._xp.sign(pivot)  # the pivot of a feature inside is negative
-        scaled = update[:, :count] / pivot[:, None]
+        update[at] = self._diagonal[at] - self._xp.sign(inverse_pivot)  # the pivot of a feature inside is negative
+        scaled = update[:, :count] * inverse_pivot[:, None]
         self._right -= update[:, count:, None] * scaled[:, None]
         self._diagonal -= update[:, :count] * scaled
-        self._diagonal[at] = -1 / pivot
+        self._diagonal[at] = -inverse_pivot
         self._updates[:, moves], self._scaled[:, :, moves], self._moves = update, scaled, moves + 1
         self._errors = self._toggled[self._problems, features]
         return self.errors()

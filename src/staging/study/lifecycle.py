@@ -1,6 +1,7 @@
 """How every run begins and ends, whether it is a study or a validation."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from staging.core.quiet import quiet_libraries
@@ -42,9 +43,9 @@ def finish(
     with (
         progress.step("Scores and findings"),
         Aside(scores, run.settings.workers) as scoring,
-        Aside(lambda _: write_predictions(run.path, results), run.settings.workers) as predicting,
+        ThreadPoolExecutor(1) as beside,
     ):
-        own = findings()
+        predicting, own = beside.submit(write_predictions, run.path, results), findings()
         predicting.result()
         run = run.update(**merged(scoring.result(), own), versions=versions())
     with progress.step("Report"):

@@ -21,7 +21,7 @@ from staging.run.aside import Aside
 from staging.run.workers import allotted_cores
 from staging.study.outputs import Entries
 from staging.study.outputs.gene_views import write_components, write_gene_views
-from staging.study.outputs.meta import replicating_markers, with_meta_analysis, write_meta
+from staging.study.outputs.meta import meta_column, replicating_markers, with_meta_analysis, write_meta
 
 # Waits for the evidence on each feature, and the final panel.
 FromModels = Callable[[], tuple[pd.DataFrame, Sequence[str]]]
@@ -49,7 +49,8 @@ def write_gene_lists(folder: Path, cohort: Cohort, scale: str, settings: Setting
     association = Association(cohort, scale)
     named, pathways = explain.cell_markers, read_gene_sets(explain.pathways) if explain.pathways else None
     cells = association.cell_scores(read_gene_sets(named) if named else cohort.origin.marker_genes or MARKER_GENES)
-    with Aside(lambda _: write_meta(folder, cohort, scale, settings.workers), settings.workers) as pooling:
+    workers = settings.workers if meta_column(cohort) else 1  # a fork is not worth it for nothing
+    with Aside(lambda _: write_meta(folder, cohort, scale, workers), workers) as pooling:
         statistics, spreads = association.statistics(cells), distributions(association)
         if (meta := pooling.result()) is not None:
             statistics = with_meta_analysis(statistics, meta)

@@ -13,10 +13,14 @@ from staging.run.workers import Job, Workers, allotted_cores
 _MOST_LEFT_OUT = 0.25
 
 
+def meta_column(cohort: Cohort) -> str | None:
+    """The column of cohorts or sites, if there are several."""
+    return next(iter(cohort.known(cohort.unit or "site")), None)
+
+
 def write_meta(folder: Path, cohort: Cohort, scale: str, worker_count: int | None) -> pd.DataFrame | None:
     """Write the meta-analysis across cohorts or sites, if there are several. Return it if it decides the lists."""
-    column = cohort.unit or "site"
-    if not cohort.known(column) or len(parts := testable_cohorts(cohort, column)) < 2:
+    if not (column := meta_column(cohort)) or len(parts := testable_cohorts(cohort, column)) < 2:
         return None
     # Training has the cores meanwhile, so more workers than this would only take turns.
     with Workers([cohort], max((worker_count or allotted_cores()) // 2, 1), trains=False) as workers:

@@ -132,5 +132,5 @@ def cohort_speed(bench: Bench) -> None:
     folder = bench.scratch()
     for name, table in _tables(0, _CASES["weak"], 400, 40_000, platforms=True).items():
         table.round(3).to_csv(folder / f"{name}.csv")
-    done = bench.command("train", f"data.cohorts=[{','.join(f'{folder}/{name}.csv' for name in _SHARES)}]")
+    done = bench.weighed("train", f"data.cohorts=[{','.join(f'{folder}/{name}.csv' for name in _SHARES)}]")
     show([{"s": done.seconds, "GB": done.gigabytes, **staging.open_run(done.out).record["seconds"]}])

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -85,28 +85,33 @@ class Bench(tempfile.TemporaryDirectory[str]):
         with patch.dict(os.environ, STAGING_CACHE=str(self.scratch())):
             yield
 
-    def python(self, *arguments: str, out: Path = Path(), status: int = 0) -> Timed:
-        """Time a new Python process that has an empty cache."""
+    def python(self, *arguments: str, out: Path = Path(), status: int = 0, weigh: bool = False) -> Timed:
+        """Time a new Python process that has an empty cache. To `weigh` its memory slows it by up to a tenth."""
         start, shared, resident = time.perf_counter(), 0, 0
         with self.empty_cache(), tempfile.TemporaryFile("w+") as log:
             process = psutil.Popen([sys.executable, *arguments], stdout=log, stderr=subprocess.STDOUT)
-            while process.poll() is None:
+            while weigh and process.poll() is None:
                 with suppress(psutil.Error):
                     process.wait(0.5)
                 with suppress(psutil.Error):
                     sizes = [one.memory_full_info() for one in (process, *process.children(recursive=True))]
                     shared = max(shared, sum(getattr(size, "pss", size.rss) for size in sizes))
                     resident = max(resident, sum(size.rss for size in sizes))
+            process.wait()
             seconds = time.perf_counter() - start
             if process.returncode != status:
                 log.seek(0)
                 raise RuntimeError(f"{arguments} failed:\n{log.read()[-2000:]}")
         return Timed(seconds, shared / 1e9, resident / 1e9, out)
 
-    def command(self, *words: str) -> Timed:
+    def command(self, *words: str, weigh: bool = False) -> Timed:
         """Time a whole command."""
         out = self.scratch() / "out"
-        return self.python("-m", "staging", *words, f"out={out}", out=out)
+        return self.python("-m", "staging", *words, f"out={out}", out=out, weigh=weigh)
+
+    def weighed(self, *words: str) -> Timed:
+        """A command's memory from one run, and its time from another."""
+        return replace(self.command(*words, weigh=True), seconds=self.command(*words).seconds)
 
 
 def simulated(**size: Any) -> list[str]:

@@ -115,10 +115,10 @@ def study(bench: Bench) -> None:
             }
         ]
     )
-    genes = bench.command("train", *simulated())
+    genes = bench.weighed("train", *simulated())
     runs = {
         "default genes / XGBoost fit": (genes, stock),
-        "default clinical / XGBoost fit": (bench.command("train", "modality=clinical", *simulated()), stock),
+        "default clinical / XGBoost fit": (bench.weighed("train", "modality=clinical", *simulated()), stock),
         "--help / imports": (bench.python("-m", "staging", "--help"), stack),
         "mistyped option / imports": (bench.python("-m", "staging", "train", "resplit=3", status=2), stack),
     }
@@ -142,7 +142,7 @@ def paper(bench: Bench) -> None:
     arm = arm_of("experiment=paper", *simulated())
     with single_threaded():
         alone = timed(fit_and_score, arm, [SplitState(arm.splits[0])], Runtime())[0]
-    run = bench.command("train", "experiment=paper", *simulated())
+    run = bench.command("train", "experiment=paper", *simulated(), weigh=True)
     show([{"one resplit s": alone, "command s": run.seconds, "GB": run.gigabytes}])
 
 
@@ -219,7 +219,7 @@ def scaling(bench: Bench) -> None:
     """The default command at ten times the samples, and at ten times the probes."""
     rows = []
     for samples, probes in ((744, 49_386), (7440, 49_386), (744, 493_860)):
-        run = bench.command("train", *simulated(samples=samples, probes=probes))
+        run = bench.command("train", *simulated(samples=samples, probes=probes), weigh=True)
         rows.append(
             {
                 "samples": samples,
@@ -242,7 +242,10 @@ def permutations(bench: Bench) -> None:
 def models(bench: Bench) -> None:
     """Whole commands with the costlier models."""
     forest = ("modality=clinical", "model=random_forest", "model.params.n_estimators=500")
-    runs = {" ".join(words): bench.command("train", *words, *simulated()) for words in (forest, ("model=blend",))}
+    runs = {
+        "500 trees": bench.weighed("train", *forest, *simulated()),
+        "blend": bench.command("train", "model=blend", *simulated(), weigh=True),
+    }
     show([{"words": words, "s": run.seconds, "GB": run.gigabytes} for words, run in runs.items()])
 
 

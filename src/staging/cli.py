@@ -18,7 +18,7 @@ import yaml
 
 import staging
 from staging.core import config
-from staging.core.errors import InputError, suggest
+from staging.core.errors import InputError, counted, suggest
 from staging.core.option_help import option_lines, short_config
 from staging.core.targets import described
 
@@ -202,7 +202,11 @@ def _predict(given: argparse.Namespace) -> None:
     from staging.core.storage import csv_text
 
     scored = staging.predict(**options)
-    print(f"Scored {len(scored):,} samples into {options['out']}" if options.get("out") else csv_text(scored).rstrip())
+    print(
+        f"Scored {counted(len(scored), 'sample')} into {options['out']}"
+        if options.get("out")
+        else csv_text(scored).rstrip()
+    )
 
 
 def _validate(given: argparse.Namespace) -> None:

@@ -13,7 +13,7 @@ CAPTION = (
     "of the published checklist, whose own wording is the one to submit."
 )
 _ALL = "All of it"
-_DEVELOPMENT_ONLY = ("9a", "12a", "12b", "12c", "13", "15", "22", "27a", "27b")
+_DEVELOPMENT_ONLY = ("9a", "12a", "12b", "12c", "15", "22", "27a", "27b")
 _EVALUATION_ONLY = ("12f", "12g", "20c", "24")
 # The number, the subject, the report's items that answer it, and what is left to the authors.
 _ITEMS = (
@@ -44,7 +44,7 @@ _ITEMS = (
     ("12e", "Measures of performance", "methods", ""),
     ("12f", "Any updating of the model", "methods", ""),
     ("12g", "How predictions were computed", "methods", ""),
-    ("13", "Class imbalance, and recalibration after it", "methods", ""),
+    ("13", "Class imbalance, and recalibration after it", "methods", "Why any was corrected"),
     ("14", "Steps toward fairness", "subgroups", "The groups that matter, and why"),
     ("15", "What the model outputs, and its thresholds", "methods cutoffs", ""),
     ("16", "Differences between training and test data", "methods", "Any in setting, eligibility or measurement"),

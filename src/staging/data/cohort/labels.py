@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from staging.core.errors import InputError, option, some
+from staging.core.errors import InputError, counted, option, some
 from staging.core.settings import Data
 from staging.data.cohort.stages import STAGES, implied_order, stage_of, with_known_order
 from staging.data.files.cells import categories, is_missing, text_cells
@@ -112,7 +112,7 @@ def _na_is_a_class(column: pd.Series, data: Data) -> bool:
     if names_stages(categories(column)) or implied_order(others):
         return False
     raise InputError(
-        f"{count} samples have the label NA, beside {some(others)}. If it is a class, add "
+        f"{counted(count, 'sample has', 'samples have')} the label NA, beside {some(others)}. If it is a class, add "
         f"{option('data.keep', [*data.keep, 'NA'])}. If their class is unknown, add "
         f"{option('data.missing', [*data.missing, 'NA'])}."
     )

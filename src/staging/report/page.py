@@ -42,7 +42,8 @@ def write_report(run: Run, folder: Path | None = None) -> Path:
     folder, aggregate = folder or run.path, isinstance(run, Aggregates)
     items = [item for item in ITEMS.values() if not (aggregate and item.individual)]
     # Figures take longest, and those of the later sections most of all, so they start first.
-    items = sorted(items[::-1], key=lambda item: item.kind != "figure")
+    items.reverse()
+    items.sort(key=lambda item: item.kind != "figure")
     with Workers([(item, run) for item in items], run.settings.workers, trains=False) as workers:
         made = workers.run([Job(_shown, at, (folder,)) for at in range(len(items))])
         shown = {one.name: one for _, one in made if one}

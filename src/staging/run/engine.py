@@ -188,8 +188,9 @@ def _unfinished(states: _States, arms: Iterable[Arm], on_card: bool = False) -> 
         edges = sorted({*range(0, len(arm.splits), size), len(arm.splits), len(states[arm])})
         runs = (slice(*pair) for pair in pairwise(edges))
         groups += [_Group(arm, run) for run in runs if not all(state.scored for state in states[arm][run])]
-    # Split by split, so that cheap and costly jobs mix and the time remaining is a fair guess.
-    return sorted(groups, key=lambda group: group.splits.start / len(states[group.arm]))
+    # Split by split, so that cheap and costly jobs mix and the time remaining is a fair guess. A final model takes
+    # longest, so it goes with the first split.
+    return sorted(groups, key=lambda group: group.splits.start % len(group.arm.splits) / len(group.arm.splits))
 
 
 def _evaluated(arm: Arm, states: Sequence[SplitState]) -> Evaluated:

@@ -9,6 +9,7 @@ import pytest
 import staging
 from helpers import expression
 from staging.core import storage
+from staging.report.contents import ITEMS, SECTIONS
 
 SCRIPT, FORMULA = "<script>window.ran=1</script>", "=1+1"
 
@@ -78,3 +79,7 @@ def test_one_sample_is_explained_as_the_run_explained_it(simulated_run):
     assert found["agreement"] > 0.5
     never_held_out = set(simulated_run.table("cohort")["sample_id"]) - set(simulated_run.predictions["sample_id"])
     assert not staging.explain_sample(simulated_run, min(never_held_out))["held_out"]
+
+
+def test_no_item_hides_another_of_its_name():
+    assert list(ITEMS) == [item.name for section in SECTIONS for item in section.items]

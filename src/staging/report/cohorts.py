@@ -8,9 +8,9 @@ import pandas as pd
 from staging.core.errors import counted, joined
 from staging.evaluation.intervals import interval_text
 from staging.report.canvas import BLUE, GREY, Panels, row_panels
+from staging.report.held_out import calibration_margins
 from staging.report.items import Section, figure, table
 from staging.report.names import shortened
-from staging.report.performance import calibration_margins
 from staging.run.folder import Run
 
 _MOST_DRAWN, _MOST_GENES = 40, 20

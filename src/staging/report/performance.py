@@ -1,15 +1,12 @@
 """The section on how well the model predicts."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
-from staging.core.arrays import Array
 from staging.evaluation import curves
 from staging.report import summary
-from staging.report.canvas import BLUE, GREY, Panels, colours, legend_above, panels
+from staging.report.canvas import BLUE, GREY, Panels, legend_above, panels
+from staging.report.held_out import OneClass, calibration_margins, each_class, labelled, people_of
 from staging.report.items import Section, figure, table
 from staging.report.names import capitalised, shortened
 from staging.run.folder import Run
@@ -17,26 +14,8 @@ from staging.run.folder import Run
 _MOST_CLASSES_DRAWN = 8
 
 
-class _Class(NamedTuple):
-    """One class against the rest, with an entry for each held-out prediction."""
-
-    name: str
-    colour: str
-    member: Array
-    probability: Array
-    weights: Array
-
-
-def _classes(run: Run) -> Iterator[_Class]:
-    held = _labelled(run)
-    weights = run.weights[held["sample_id"]].to_numpy()
-    for name in run.positive_classes:
-        if (member := (held["label"] == name).to_numpy(bool)).any():
-            yield _Class(name, colours(run.classes)[name], member, held[f"p_{name}"].to_numpy(), weights)
-
-
-def _drawn_classes(run: Run) -> list[_Class]:
-    return list(_classes(run))[:_MOST_CLASSES_DRAWN]
+def _drawn_classes(run: Run) -> list[OneClass]:
+    return list(each_class(run))[:_MOST_CLASSES_DRAWN]
 
 
 def _for_each_class(run: Run) -> str:
@@ -47,16 +26,6 @@ def _for_each_class(run: Run) -> str:
 
 def _strata(run: Run) -> str:
     return "cohorts" if "cohorts" in run.record else "repeats"
-
-
-def _labelled(run: Run) -> pd.DataFrame:
-    return run.predictions.dropna(subset="label")
-
-
-def _people(run: Run) -> Array:
-    """A number for the person of each held-out prediction."""
-    cohort = run.table("cohort").set_index("sample_id")
-    return pd.factorize(cohort.get("person", cohort["subject_id"])[_labelled(run)["sample_id"]])[0]
 
 
 @table("Overall performance", "Scores on held-out people.")
@@ -91,7 +60,7 @@ def _by_class(run: Run) -> pd.DataFrame:
 )
 def _roc_pr(run: Run) -> Panels:
     drawn, (roc, precision) = panels(2, 3.3)
-    resplits = _labelled(run).groupby("cohort" if "cohorts" in run.record else "resplit").indices.values()
+    resplits = labelled(run).groupby("cohort" if "cohorts" in run.record else "resplit").indices.values()
     for name, colour, member, probability, weights in _drawn_classes(run):
         mixed = [rows for rows in resplits if 0 < member[rows].mean() < 1]
         if not mixed:
@@ -120,7 +89,7 @@ def _roc_pr(run: Run) -> Panels:
 def _confusion(run: Run) -> Panels | None:
     if "confusion" not in run.metrics:
         return None
-    held, count, names = _labelled(run), len(run.classes), [shortened(name, 18) for name in run.classes]
+    held, count, names = labelled(run), len(run.classes), [shortened(name, 18) for name in run.classes]
     counts = held.value_counts(["label", "predicted"]).unstack().reindex(index=run.classes, columns=run.classes)
     counts = counts.fillna(0).to_numpy() / held["resplit"].nunique()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
@@ -145,7 +114,7 @@ def _confusion(run: Run) -> Panels | None:
 )
 def _calibration(run: Run) -> Panels:
     drawn, (axis,) = panels(1, 3.0)
-    bins, people = int(np.clip(run.predictions["sample_id"].nunique() // 25, 2, 10)), _people(run)
+    bins, people = int(np.clip(run.predictions["sample_id"].nunique() // 25, 2, 10)), people_of(run)
     for name, colour, member, probability, weights in _drawn_classes(run):
         predicted, observed, low, high = curves.reliability(member, probability, weights, people, bins)
         axis.vlines(predicted, low, high, color=colour, linewidth=0.7)
@@ -154,16 +123,6 @@ def _calibration(run: Run) -> Panels:
     axis.set(xlabel="Predicted probability", ylabel="Observed share", xlim=(0, 1), ylim=(0, 1.02))
     legend_above(axis)
     return drawn
-
-
-def calibration_margins(run: Run) -> dict[str, dict[str, float]]:
-    """For each class: half the 95% intervals of its calibration `slope` and `intercept`."""
-    people, factor = _people(run), 1.96 * (2**0.5 if run.record.get("bootstrap_widened") else 1)
-    errors = {
-        name: curves.calibration_errors(member, probability, weights, people)
-        for name, _, member, probability, weights in _classes(run)
-    }
-    return {name: {part: factor * error for part, error in own.items()} for name, own in errors.items()}
 
 
 @table(

@@ -63,7 +63,7 @@ def test_an_export_holds_no_sample_id_and_no_individuals_values(simulated_run, a
         }
         assert not any({"sample_id", "subject_id"} & set(storage.read_csv(path)) for path in folder.rglob("*.csv"))
         assert (folder / "genes" / "ad_risk.txt").read_text()
-    assert "1 pair of samples is alike" in text and f"&lt;/script&gt; = {FORMULA}" not in text
+    assert "than five pairs of samples are alike" in text and f"&lt;/script&gt; = {FORMULA}" not in text
 
 
 def test_one_sample_is_explained_as_the_run_explained_it(simulated_run):

@@ -41,6 +41,7 @@ _SCREENED = (
 _WITH_CLASS_MEANS = ("genes/ranked", "genes/genes", "genes/all_probes", "genes/class_markers")
 _MOST_BATCHES = 8
 OTHER_BATCHES = "others"
+# Checks and notes keep these nouns plural even for one, since a singular would give the hidden count away.
 _SMALL_COUNT = re.compile(
     r"(?<![\d,.])[1-4](?= (of [\d,]+ )?(samples?|people|person|rows?|pairs?|arrays?|others?|held-out|with different))"
 )

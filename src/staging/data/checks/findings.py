@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from staging.core.errors import InputError, counted, option, some
+from staging.core.errors import InputError, option, some
 from staging.core.settings import Data
 from staging.data.cohort import Cohort
 
@@ -45,7 +45,7 @@ class Inspection:
         cohort, counts = self.cohort, self.cohort.samples["label"].value_counts()
         classes = ", ".join(f"{counts[name]:,} {name}" for name in cohort.classes)
         left_out = len(cohort.excluded) + len(cohort.y) - len(cohort.labelled)
-        sizes = f"{len(cohort.features.names):,} features; {counted(left_out, 'sample')} excluded or censored"
+        sizes = f"{len(cohort.features.names):,} features; {left_out:,} samples excluded or censored"
         log.info("%s: %s; %s", cohort.origin.name, classes, sizes)
         for note in filter(None, (self.people.statement, *cohort.origin.notes, self.scale)):
             log.info(note)

@@ -10,7 +10,7 @@ from scipy.special import bdtrc, ndtr
 
 from staging.core import statistics
 from staging.core.arrays import Array
-from staging.core.errors import InputError, counted, option
+from staging.core.errors import InputError, option
 from staging.core.settings import Data
 from staging.data.checks.findings import Finding, PeopleFound
 from staging.data.checks.repeats import FEATURES_TO_RULE_OUT, merged, repeats, residuals, searchable
@@ -134,8 +134,8 @@ def with_repeats_merged(
         cohort = replace(cohort, samples=cohort.samples.assign(person=merged(cohort.people, pairs)))
         differing = int((cohort.y[pairs[:, 0]] != cohort.y[pairs[:, 1]]).sum())
         message = (
-            f"{counted(len(pairs), 'pair of samples is', 'pairs of samples are')} alike as one person's are "
-            f"({differing} with different labels). Each counts as one person, and stays on one side of every split."
+            f"{len(pairs)} pairs of samples are alike as one person's are ({differing} with different labels). Each "
+            "counts as one person, and stays on one side of every split."
         )
         findings.append(Finding("duplicates", message, [" = ".join(cohort.samples.index[pair]) for pair in pairs]))
     searched = sketched.shape[1] >= FEATURES_TO_RULE_OUT and searchable(sketched.to_numpy())

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from staging.core.arrays import Array, column_chunks, standardised, take
-from staging.core.errors import counted, some
+from staging.core.errors import some
 from staging.data.checks.findings import Finding
 from staging.data.cohort import Cohort
 from staging.data.cohort.symbols import MARKER_GENES, SEXES, probes_of
@@ -45,11 +45,9 @@ def _missingness(cohort: Cohort) -> Iterator[Finding]:
             by_feature[chunk] = missing[rows].mean(axis=0)
     limit = f"over {_HEAVY_MISSINGNESS:.0%} of their values"
     if len(names := cohort.features.names[by_feature > _HEAVY_MISSINGNESS]):
-        yield Finding(
-            "missingness", f"{counted(len(names), 'feature lacks', 'features lack')} {limit}: {some(names, 6)}."
-        )
+        yield Finding("missingness", f"{len(names)} features lack {limit}: {some(names, 6)}.")
     if len(ids := cohort.samples.index[cohort.labelled][by_sample > _HEAVY_MISSINGNESS]):
-        yield Finding("missingness", f"{counted(len(ids), 'sample lacks', 'samples lack')} {limit}.", ids.tolist())
+        yield Finding("missingness", f"{len(ids)} samples lack {limit}.", ids.tolist())
 
 
 def _small_classes(cohort: Cohort) -> Iterator[Finding]:
@@ -63,7 +61,7 @@ def _outlying_arrays(cohort: Cohort, sketched: pd.DataFrame) -> Iterator[Finding
     middle = np.median(distance)
     far = distance > max(middle + 5 * 1.4826 * np.median(np.abs(distance - middle)), 1.5 * middle)
     if far.any():
-        message = f"{counted(far.sum(), 'array lies', 'arrays lie')} far from the rest. Only data.where leaves any out."
+        message = f"{far.sum()} arrays lie far from the rest. They are kept; leave them out with data.where."
         yield Finding("outliers", message, cohort.samples.index[far].tolist())
 
 
@@ -80,5 +78,5 @@ def _contradicted_sex(cohort: Cohort, scale: Scale) -> Iterator[Finding]:
     position = (maleness - female) / (male - female)
     wrong = (recorded["female"] & (position > 0.7)) | (recorded["male"] & (position < 0.3))
     if wrong.any():
-        message = f"Expression contradicts the recorded sex of {counted(wrong.sum(), 'sample')}, a sign of mix-ups."
+        message = f"Expression contradicts the recorded sex of {wrong.sum()} samples, which suggests mix-ups."
         yield Finding("sex", message, cohort.samples.index[wrong].tolist())

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pandas as pd
 
-from staging.core.errors import counted
 from staging.core.settings import Data
 from staging.data.cohort import Origin, Records
 from staging.data.cohort.roles import SAMPLE_IDS
@@ -51,8 +50,8 @@ def join(
     if match.respelt:
         name, found = next(iter(match.respelt.items()))
         records.origin.notes.append(
-            f"{counted(len(match.respelt), 'sample name was', 'sample names were')} matched to the sheet's "
-            f"'{match.column}': '{name}' is '{found}'" + (", and so on." if len(match.respelt) > 1 else ".")
+            f"{len(match.respelt):,} sample names were matched to the sheet's '{match.column}': '{name}' is '{found}'"
+            + (", and so on." if len(match.respelt) > 1 else ".")
         )
     if keep_unlisted:
         sheet = _indexed(sheet.loc[list(match.ids.values())], list(match.ids))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from staging.core.errors import counted
 from staging.core.statistics import nogueira_stability
 from staging.core.storage import write_csv, write_json
 from staging.data.checks import Inspection
@@ -68,8 +67,7 @@ def write_scores(
     metrics["stability"] = nogueira_stability(times_selected, len(main.scored), len(main.cohort.features.names))
     write_json(folder / "metrics.json", metrics)
     unseen = sum(scored.unseen_batch for scored in main.scored)
-    affected = counted(unseen, "held-out prediction was", "held-out predictions were")
-    note = f"{affected} for a batch not seen in training, and got the pooled transform."
+    note = f"{unseen} held-out predictions were for a batch not seen in training, and got the pooled transform."
     shared = [scored.shared for scored in main.scored]
     return {
         **write_panel_sizes(folder, main),

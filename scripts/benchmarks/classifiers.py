@@ -17,7 +17,7 @@ from staging.data.preprocess.transform import Preprocessor
 from staging.data.splits import Split, fold_indices, group_folds
 from staging.run.arms import Arm
 
-Folds = list[tuple[Array, Array]]
+type Folds = list[tuple[Array, Array]]
 
 
 def neural(name: str) -> Any:

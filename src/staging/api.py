@@ -64,7 +64,7 @@ def train(table: Any = None, samples: Any = None, **options: Any) -> Run:
     return run_study(inspection, plan, progress, prepared)
 
 
-def inspect(table: Any = None, samples: Any = None, **options: Any) -> "Inspection":
+def inspect(table: Any = None, samples: Any = None, **options: Any) -> Inspection:
     """Read and check the data without training. The result has the `cohort` and the `findings`."""
     from staging.run.plan import Plan
 
@@ -237,7 +237,7 @@ def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
         raise InputError(f"Unknown choice {name}={value}. {suggest(value, choices)}")
 
 
-def _training_data(trained: Run, in_memory: tuple[Any, Any] | None, argument: str) -> "Inspection":
+def _training_data(trained: Run, in_memory: tuple[Any, Any] | None, argument: str) -> Inspection:
     """Read again what a run was trained on."""
     from staging.run.plan import Plan
 

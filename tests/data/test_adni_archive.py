@@ -34,7 +34,8 @@ HEADER = b"RDX2\nX\n" + struct.pack(">3i", 2, 0x40000, 0x20300)
 def tables(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     for name, table in {"DXSUM": DXSUM, "APOERES": DXSUM[["RID"]].assign(GENOTYPE=["3/3", "3/4"])}.items():
-        rdata.write_rda(folder / f"{name}.rda", {name: table}, compression=None)
+        plain = table.astype(dict.fromkeys(table.select_dtypes("str"), object))  # rdata writes no Arrow strings
+        rdata.write_rda(folder / f"{name}.rda", {name: plain}, compression=None)
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 

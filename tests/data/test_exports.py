@@ -321,6 +321,7 @@ def test_each_matrix_of_an_anndata(packed, stored, tmp_path):
     whole.raw = anndata.AnnData(packed(4 * values[:, :20]), obs, var[:20])
     assert_whole(found := cohort(whole))
     assert found.features.table["symbol"].tolist() == SYMBOLS
+    assert any(note.endswith("another matrix: counts, raw.") for note in found.origin.notes)
     assert_whole(cohort(whole, data__layer="counts"), 2 * VALUES)
     assert_whole(cohort(whole, data__layer="raw"), 4 * VALUES[:20])
     assert_whole(cohort(anndata.AnnData(None, obs, var, layers={"counts": packed(values)})))

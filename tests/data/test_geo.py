@@ -240,7 +240,7 @@ def test_the_columns_of_platforms(header, rows, control, tmp_path):
 def test_a_label_that_shares_its_cell_with_the_sex(cell, tmp_path):
     stages, sexes = ["Control", "Alzheimer's disease"] * 9, ["Female"] * 8 + ["Male"] * 10
     (path := tmp_path / "series.txt.gz").write_bytes(
-        series(characteristics_ch1=list(map(cell.format, stages, sexes)), characteristics_ch2=[])
+        series(characteristics_ch1=list(map(cell.format, stages, sexes, strict=True)), characteristics_ch2=[])
     )
     samples = cohort_of(data="geo", data__source=path).samples
     assert samples["label"].tolist() == ["CN", "AD"] * 9

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-Array = npt.NDArray[Any]
+type Array = npt.NDArray[Any]
 
 # About 2 MB of float32, so that a chunk stays in cache over several passes.
 _CHUNK_CELLS = 500_000

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import yaml
 from hydra import compose, initialize_config_dir
@@ -24,8 +24,6 @@ from staging.core.targets import TARGET, described, name_of, resolve
 
 COMPONENTS = ("data", "task", "selection", "sampler", "model")
 GROUPS = (*COMPONENTS, "modality", "experiment")
-
-_S = TypeVar("_S", bound=Section)
 
 _PATHS = (
     *("out", "data.dir", "data.path", "data.source", "data.samples", "data.annotation"),
@@ -136,7 +134,7 @@ def target_of(group: str, name: str) -> str:
     return str(tree.get(group, tree)[TARGET])
 
 
-def validated(section: type[_S], tree: Mapping[str, Any], prefix: str = "") -> _S:
+def validated[S: Section](section: type[S], tree: Mapping[str, Any], prefix: str = "") -> S:
     """Check a nested mapping, with a message that names the option and the rule."""
     try:
         return section.model_validate(tree)
@@ -193,7 +191,7 @@ def _interpolated(tree: dict[str, Any]) -> dict[str, Any]:
         if isinstance(value, dict):
             return {key: filled(item, resolved[str(key)]) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return list(map(filled, value, resolved))
+            return list(map(filled, value, resolved, strict=True))
         return resolved if isinstance(value, str) else value
 
     try:

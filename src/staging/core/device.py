@@ -10,17 +10,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from staging.core.arrays import Array, column_chunks, take
 
 # A NumPy array or a torch tensor.
-Block = Any
-Kernel = Callable[..., Iterable[Any]]
-_T = TypeVar("_T")
-_Problem = tuple[Array, ...]
+type Block = Any
+type Kernel = Callable[..., Iterable[Any]]
+type _Problem = tuple[Array, ...]
 
 # A batch stays within the CPU's cache, or within a small part of a card's memory.
 _CELLS_A_BATCH = {False: 400_000, True: 40_000_000}
@@ -114,13 +113,13 @@ def batched(kernel: Kernel, problems: Sequence[_Problem]) -> list[Any]:
     return wait(kernel, problems) if (wait := _WAIT.get()) else _solved(kernel, problems)
 
 
-def together(calls: Sequence[Callable[[], _T]]) -> list[_T]:
+def together[T](calls: Sequence[Callable[[], T]]) -> list[T]:
     """Make some calls. Each runs until it needs a kernel, and those that need the same one share it."""
     if len(calls) == 1:
         return [calls[0]()]
     from greenlet import getcurrent, greenlet
 
-    def start(call: Callable[[], _T]) -> _T:
+    def start(call: Callable[[], T]) -> T:
         _CARD.set(card)
         _WAIT.set(resume)
         return call()

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,6 @@ _RENAMED_FIELDS = {"owners": "input_features", "sharpness": "logit_spread"}
 
 _ROWS_AT_ONCE = 50_000
 _POWERS_OF_TEN = 10.0 ** np.arange(23)
-_T = TypeVar("_T")
 _STORABLE: dict[str, type] = {}
 # What a spreadsheet would run as a formula. Leading apostrophes are included so that escaping is reversible.
 _FORMULA = r"'*(?![+-]?([\d.]+(e[+-]?\d+)?)?$)[=+\-@\t\r]"
@@ -173,7 +172,7 @@ class Attachment:
     content: bytes
 
 
-def storable(cls: type[_T]) -> type[_T]:
+def storable[T](cls: type[T]) -> type[T]:
     """Allow a dataclass of arrays and plain values to pass through `save` and `load`."""
     _STORABLE[cls.__name__ if cls.__module__.startswith("staging.") else f"{cls.__module__}.{cls.__name__}"] = cls
     return cls

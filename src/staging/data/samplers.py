@@ -74,7 +74,9 @@ class BorderlineSmote(Sampler):
             borderline = (2 * strangers.sum(axis=1) >= strangers.shape[1]) & ~strangers.all(axis=1)
             if not borderline.any():
                 fallback.append(int(label))
-            made = _interpolated(real, np.flatnonzero(borderline | ~borderline.any()), counts.max() - len(real), seed)
+            made = _interpolated(
+                real, np.flatnonzero(borderline | ~borderline.any()), int(counts.max()) - len(real), seed
+            )
             rows.append(_with_real_categories(made, real, discrete))
             labels.append(np.full(len(made), label))
         return Resampled(np.concatenate(rows), np.concatenate(labels), fallback)

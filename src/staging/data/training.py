@@ -31,7 +31,7 @@ class Survival:
     groups: Array
     horizon: float
 
-    def without(self, groups: Array) -> "Survival":
+    def without(self, groups: Array) -> Survival:
         """All but some people."""
         kept = ~np.isin(self.groups, groups)
         return Survival(self.x[kept], self.time[kept], self.event[kept], self.groups[kept], self.horizon)
@@ -79,7 +79,7 @@ class Training:
         """The weighted share of each class."""
         return np.bincount(self.y, self.weights) / self.weights.sum()
 
-    def rows(self, at: Array) -> "Training":
+    def rows(self, at: Array) -> Training:
         """Some of the rows, for an inner fold."""
         survival = self.survival.without(np.setdiff1d(self.groups, self.groups[at])) if self.survival else None
         own = {name: getattr(self, name)[at] for name in ("x", "y", "groups", "weights")}

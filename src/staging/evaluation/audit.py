@@ -27,8 +27,8 @@ from staging.evaluation.metrics import MACRO_AUC, macro_auc, mean_of_known
 _LEAST_IN_SUBGROUP = 5
 
 # Each rule, whether it is met, and the evidence.
-_Rule = tuple[str, object, str]
-_Rules = Iterator[_Rule]
+type _Rule = tuple[str, object, str]
+type _Rules = Iterator[_Rule]
 
 
 def audit(
@@ -51,7 +51,7 @@ def audit(
 
 
 def _separation(shared: Sequence[Sequence[int]], people: PeopleFound) -> _Rules:
-    trained, prepared = np.sum(shared, axis=0)
+    trained, prepared = np.sum(shared, axis=0).tolist()
     overlap = counted(trained, "held-out person was", "held-out people were")
     detail = f"Over {counted(len(shared), 'split')}, {overlap} among those trained on. {people.statement}"
     yield "Independent test rows", not trained and people.checked, detail

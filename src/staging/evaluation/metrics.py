@@ -7,7 +7,7 @@ import numpy as np
 
 from staging.core.arrays import Array, one_hot
 
-Name = tuple[str, ...]
+type Name = tuple[str, ...]
 MACRO_AUC: Name = ("auc", "macro")
 
 

@@ -29,7 +29,7 @@ def correlated_probes(association: Association, probes: Sequence[str], threads: 
 
     def closest(chunk: slice) -> pd.DataFrame:
         values, others = mean_filled(association.values(chunk)), np.arange(chunk.start, chunk.stop)
-        if projected is not None:
+        if directions is not None and projected is not None:
             near = (projected.T @ unit_columns(directions @ values)).max(axis=0, initial=0) >= _HIGH_WHEN_PROJECTED
             values, others = values[:, near], others[near]
         correlation = own.T @ residuals(values)

@@ -36,7 +36,7 @@ class Sums:
     skew: Array
 
     @classmethod
-    def joined(cls, parts: list["Sums"], kept: Array | None = None) -> "Sums":
+    def joined(cls, parts: list[Sums], kept: Array | None = None) -> Sums:
         """The `kept` probes of several chunks, in double precision."""
         blocks = ([getattr(part, field.name) for part in parts] for field in fields(cls))
         whole = (np.concatenate(block, axis=-1, dtype=float) for block in blocks)

@@ -17,7 +17,7 @@ PERCENTILES = (5, 25, 50, 75, 95)
 PROBES_FOR_COMPONENTS = 2000
 
 
-def distributions(association: "Association") -> pd.DataFrame:
+def distributions(association: Association) -> pd.DataFrame:
     """For every probe and class: how many are `measured` and `untied`, the `sd`, and percentiles such as `p50`.
 
     Columns are named like `p50_AD`. The untied are those who do not share the lowest value of their class.
@@ -53,7 +53,7 @@ def summarise(values: Array) -> dict[str, Array]:
     }
 
 
-def components(association: "Association", spread: Array) -> pd.DataFrame:
+def components(association: Association, spread: Array) -> pd.DataFrame:
     """Each person's first two components of the probes with most `spread`, and their shares of the variance.
 
     The `stage` is `before` and, if there are technical variables, `after` their means are removed without the label.

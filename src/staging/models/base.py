@@ -91,7 +91,7 @@ class Learner(Component):
     search: bool | dict[str, list[Any]] = False
     oversample: bool = False
 
-    def fit(self, datamodules: Sequence["TrainingDataModule"], runtime: Runtime) -> list[Fitted]:
+    def fit(self, datamodules: Sequence[TrainingDataModule], runtime: Runtime) -> list[Fitted]:
         """One fit for each DataModule."""
         raise NotImplementedError
 
@@ -146,7 +146,7 @@ class RowsLearner(Learner):
         """Fit one split."""
         raise NotImplementedError
 
-    def fit(self, datamodules: Sequence["TrainingDataModule"], runtime: Runtime) -> list[Fitted]:
+    def fit(self, datamodules: Sequence[TrainingDataModule], runtime: Runtime) -> list[Fitted]:
         from sklearn.exceptions import ConvergenceWarning
 
         trainings = [module.oversampled() if self.oversample else module.training() for module in datamodules]

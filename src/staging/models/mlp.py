@@ -48,7 +48,7 @@ class Mlp(Learner):
     stopping_folds: int = Field(default=4, ge=2, le=20)
     oversample: bool = True
 
-    def fit(self, datamodules: Sequence["TrainingDataModule"], runtime: Runtime) -> list[Fitted]:
+    def fit(self, datamodules: Sequence[TrainingDataModule], runtime: Runtime) -> list[Fitted]:
         from staging.nn.ensemble import EnsembleModule, Hyperparameters
         from staging.nn.trainer import trainer
 
@@ -87,7 +87,7 @@ class Mlp(Learner):
     def step_size(self, inputs: int, classes: int) -> int:
         return self.members * self.batch_size * sum(a * b for a, b in pairwise((inputs, *self.hidden, classes)))
 
-    def _ensemble(self, folds: Sequence["TrainingDataModule"], runtime: Runtime) -> "Ensemble":
+    def _ensemble(self, folds: Sequence[TrainingDataModule], runtime: Runtime) -> Ensemble:
         from staging.data.datamodule import TrainingDataModule, rows_of
         from staging.nn.ensemble import Ensemble, Member
 
@@ -99,7 +99,7 @@ class Mlp(Learner):
         guided = self.skip and all(getattr(type(folds[0]), one) is getattr(TrainingDataModule, one) for one in loaders)
         return Ensemble(members, training.classes, training.seed, logger, _start(training) if guided else None)
 
-    def _schedule(self, training: Training, ensemble: "Ensemble") -> dict[str, Any]:
+    def _schedule(self, training: Training, ensemble: Ensemble) -> dict[str, Any]:
         """The hyperparameters of one split, which depend on that split alone."""
         rows = max(len(member.y) for member in ensemble.members)
         steps, epochs = ceil(rows / self.batch_size), self.max_epochs
@@ -131,7 +131,7 @@ def _start(training: Training) -> Array | None:
 
 
 def _with_unseen(
-    networks: MLPEnsemble, epochs: list[int], ensemble: "Ensemble", folds: Sequence["TrainingDataModule"]
+    networks: MLPEnsemble, epochs: list[int], ensemble: Ensemble, folds: Sequence[TrainingDataModule]
 ) -> Fitted:
     """Add each early-stopping row's logits, from the members that never trained on it."""
     members = ensemble.members[: len(folds)]

@@ -52,7 +52,7 @@ class Aggregates(Run):
     """A view of a run whose record, metrics and tables are screened. The page and the files are both made from it."""
 
     @classmethod
-    def of(cls, run: Run) -> "Aggregates":
+    def of(cls, run: Run) -> Aggregates:
         """The view, unless a whole class is too small to describe."""
         people = run.table("cohort").groupby("label")["subject_id"].nunique()
         if len(small := people.index[people < SMALLEST_CELL]):

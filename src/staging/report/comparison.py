@@ -24,7 +24,7 @@ def _comparison(run: Run) -> Panels | None:
         return None
     rows = grid["markers"].map({title: set_name(run, title) for title in grid["markers"].unique()})
     if grid["selection"].nunique() > 1:
-        rows = (rows + ", ") * (grid["markers"].nunique() > 1) + grid["selection"].map(method_name)
+        rows = (rows + ", " if grid["markers"].nunique() > 1 else "") + grid["selection"].map(method_name)
     titles = list(rows[rows.isin(grid["auc"].groupby(rows).max().nlargest(_MOST_ROWS).index)].unique())
     grid, models = grid[rows.isin(titles)], model_colours(run, grid["model"])
     offsets = {model: 0.75 * ((number + 0.5) / len(models) - 0.5) for number, model in enumerate(models)}

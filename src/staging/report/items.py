@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from staging.run.folder import Run
 
-Words = str | Callable[[Run], str]
-Kind = Literal["figure", "table", "gene_table", "text", "bullets", "references"]
-_Decorator = Callable[[Callable[[Run], Any]], "Item"]
+type Words = str | Callable[[Run], str]
+type Kind = Literal["figure", "table", "gene_table", "text", "bullets", "references"]
+type _Decorator = Callable[[Callable[[Run], Any]], "Item"]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from staging.report.references import cited
 from staging.report.summary import arm_title, arms, prose
 from staging.run.folder import Run
 
-_Sentences = Iterator[str]
+type _Sentences = Iterator[str]
 _SCALES = {
     "log": "Expression values were already on a log scale",
     "intensity": "Expression intensities were transformed by a generalised base-2 logarithm",

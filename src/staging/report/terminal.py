@@ -40,7 +40,7 @@ def print_summary(run: Run) -> None:
     console.print(f"Report: {run.path / 'report.html'}", soft_wrap=True)
 
 
-def print_inspection(inspection: "Inspection") -> None:
+def print_inspection(inspection: Inspection) -> None:
     """The cohort by class, and why samples were left out."""
     from staging.evaluation.cohort_table import cohort_table
 

@@ -86,7 +86,7 @@ class Arm:
         """Whether a fit is stored; a grid's thousands of forests are not."""
         return self.explained or split.final
 
-    def variant(self, name: str, role: Role, **changes: Any) -> "Arm":
+    def variant(self, name: str, role: Role, **changes: Any) -> Arm:
         """Another arm, like this one but for some changes."""
         return replace(replace(self, name=name, role=role, inspected=False, explained=False, cell=None), **changes)
 

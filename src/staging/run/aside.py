@@ -9,18 +9,16 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from select import select
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from staging.core.errors import InputError
 from staging.run import workers
 
-_T = TypeVar("_T")
 
-
-class Aside(Generic[_T]):
+class Aside[T]:
     """The call is given a function that waits for what is `sent`. With one worker or no fork, `result` makes it."""
 
-    def __init__(self, call: Callable[[Callable[[], Any]], _T], worker_count: int | None) -> None:
+    def __init__(self, call: Callable[[Callable[[], Any]], T], worker_count: int | None) -> None:
         self._call, self._forks = call, workers.FORKS and (worker_count or workers.allotted_cores()) > 1
         self._stack = ExitStack()
         self._sent: Any = None
@@ -28,7 +26,7 @@ class Aside(Generic[_T]):
     def __enter__(self) -> Self:
         if self._forks:
             lifeline, (self._channel, theirs) = os.pipe(), socket.socketpair()
-            process = multiprocessing.get_context("fork").Process(target=self._serve, args=(theirs, *lifeline))
+            process = multiprocessing.get_context("fork").Process(target=self._serve, args=(theirs, lifeline))
             with theirs, warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # as for the workers
                 process.start()
             for end in lifeline:
@@ -52,20 +50,20 @@ class Aside(Generic[_T]):
             with suppress(ConnectionError):  # it has failed, and `result` says how
                 _write(self._channel, value)
 
-    def result(self) -> _T:
+    def result(self) -> T:
         """What the call returns or raises."""
         if not self._forks:
             return self._call(lambda: self._sent)
         try:
             value, error = _read(self._channel)
-        except (EOFError, pickle.UnpicklingError, ConnectionError):
+        except EOFError, pickle.UnpicklingError, ConnectionError:
             raise InputError(workers.KILLED) from None
         if error:
             raise error
-        found: _T = value
+        found: T = value
         return found
 
-    def _serve(self, channel: socket.socket, *lifeline: int) -> None:
+    def _serve(self, channel: socket.socket, lifeline: tuple[int, int]) -> None:
         workers.start_forked(*lifeline)
         try:
             answer: tuple[Any, Exception | None] = self._call(lambda: _read(channel)), None

@@ -17,7 +17,7 @@ from staging.evaluation.metrics import MACRO_AUC, macro_auc
 from staging.models.predictors import Classifier
 from staging.run.results import Prepared, Scored
 
-Role = Literal[
+type Role = Literal[
     "main", "baseline", "variant", "cell", "leaky", "horizon", "learning", "size", "random", "permutation", "transfer"
 ]
 CONSTANT = "constant"

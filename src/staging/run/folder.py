@@ -44,7 +44,7 @@ class Run:
     path: Path
 
     @classmethod
-    def open(cls, path: str | Path) -> "Run":
+    def open(cls, path: str | Path) -> Run:
         """A finished run."""
         run = cls(Path(path).expanduser())
         if not (run.path / "run.json").is_file():
@@ -166,7 +166,7 @@ class Run:
         """The names of the figures that `figure` can draw for this run."""
         return list(_notebook().figure_names(self))
 
-    def figure(self, name: str) -> "Figure":
+    def figure(self, name: str) -> Figure:
         """One of the report's figures, drawn afresh as a Matplotlib figure to restyle and save."""
         figure: Figure = _notebook().figure(self, name)
         return figure
@@ -178,7 +178,7 @@ class Run:
         """One class's entry in a metric such as `auc`."""
         return self.metrics[metric].get(class_key(name)) or self.metrics[metric][name]
 
-    def update(self, **entries: Any) -> "Run":
+    def update(self, **entries: Any) -> Run:
         """Add to `run.json`."""
         storage.write_json(self.path / "run.json", self.record | entries)
         return Run(self.path)

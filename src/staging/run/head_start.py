@@ -23,7 +23,7 @@ _SLOW_IMPORTS = ("scipy.stats", "xgboost", "matplotlib.figure", "torch", "torch.
 _GENE_DATAMODULE = "staging.data_modules.genes.GeneDataModule"
 
 
-def read_while_importing(plan: Plan, table: Any, samples: Any, last: str) -> "Inspection":
+def read_while_importing(plan: Plan, table: Any, samples: Any, last: str) -> Inspection:
     """Files are read by another process, while this one imports the libraries and then the module `last`."""
     overlaps = table is None and "lightning" not in sys.modules
     with Aside(lambda _: plan.inspect(table, samples), plan.settings.workers if overlaps else 1) as reading:

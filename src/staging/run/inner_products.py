@@ -18,7 +18,7 @@ _STEPS_AN_OCTAVE = 3
 # Larger terms would not cancel in single precision.
 _MOST_SDS = 100
 _GENES_A_PRODUCT = 2000
-_KEPT: WeakKeyDictionary[Cohort, "CommonSum"] = WeakKeyDictionary()
+_KEPT: WeakKeyDictionary[Cohort, CommonSum] = WeakKeyDictionary()
 
 
 def rounded_weights(spread: Array) -> Array:
@@ -65,7 +65,7 @@ class CommonSum:
     products: Array
 
     @classmethod
-    def of(cls, cohort: Cohort) -> "CommonSum":
+    def of(cls, cohort: Cohort) -> CommonSum:
         """It is made once in each process, from values that are already on their final scale."""
         if cohort not in _KEPT:
             total, weights = InnerProducts(np.zeros((len(cohort.y),) * 2, np.float32)), []

@@ -52,7 +52,7 @@ class Plan:
     selectors: dict[str, Selector]
 
     @classmethod
-    def of(cls, settings: Settings) -> "Plan":
+    def of(cls, settings: Settings) -> Plan:
         """Build what the user's own settings name, and trust it from now on."""
         trust(_foreign_names(settings))
         source, task = Source.build(settings.data), Task.build(settings.task)
@@ -98,7 +98,7 @@ class Plan:
         )
         return cls(settings, source, task, pipeline, learners, selectors)
 
-    def inspect(self, table: Any = None, samples: Any = None) -> "Inspection":
+    def inspect(self, table: Any = None, samples: Any = None) -> Inspection:
         """Read the data, and check it."""
         selectors = [self.pipeline.selector, *self.selectors.values()]
         return inspect(self.settings, self.source, self.task, table, samples, _first_score(selectors))
@@ -111,7 +111,7 @@ def inspect(
     table: Any = None,
     samples: Any = None,
     score_column: Callable[[list[str]], str | None] | None = None,
-) -> "Inspection":
+) -> Inspection:
     """Read and check the cohort of a task."""
     request, data = replace(request_of(settings, task), score_column=score_column), settings.data
     if data.has_cohorts:

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
@@ -12,7 +11,6 @@ from rich.progress import Progress as Bar
 
 log = logging.getLogger(__name__)
 
-_T = TypeVar("_T")
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -29,7 +27,7 @@ class Progress:
         yield
         self.seconds[title] = round(self.seconds.get(title, 0) + time.perf_counter() - start, 2)
 
-    def track(self, title: str, items: Iterator[_T], total: int) -> Iterator[_T]:
+    def track[T](self, title: str, items: Iterator[T], total: int) -> Iterator[T]:
         """Yield items while showing how many remain."""
         console = Console(stderr=True)
         drawn = bool(total) and console.is_terminal and log.isEnabledFor(logging.INFO)

@@ -55,7 +55,7 @@ class Prepared:
     by_size: list[SizedPanel] = field(default_factory=list)
     class_model: ClassModel | None = None
 
-    def leading(self, count: int) -> "Prepared":
+    def leading(self, count: int) -> Prepared:
         """With only the most useful inputs."""
         kept = np.arange(min(count, len(self.transform.inputs)))
         guide = self.guide and replace(self.guide, weights=self.guide.weights[kept])
@@ -133,14 +133,14 @@ class Scored:
     as_trained: Array | None = None
 
     @classmethod
-    def of(cls, classifier: Classifier, rows: Array, x: Array) -> "Scored":
+    def of(cls, classifier: Classifier, rows: Array, x: Array) -> Scored:
         """The predictions of a classifier for some rows' inputs."""
         probabilities = classifier.probabilities(x)
         return cls(
             rows, probabilities, classifier.decide(probabilities), record=classifier.record, cutoffs=classifier.cutoffs
         )
 
-    def at_mixes(self, mixes: dict[str, Array | None], cohorts: Array, prevalence: Array) -> "Scored":
+    def at_mixes(self, mixes: dict[str, Array | None], cohorts: Array, prevalence: Array) -> Scored:
         """With each cohort's probabilities moved from the training `prevalence` to its own mix."""
         moved = self.probabilities.copy()
         for name, mix in mixes.items():
@@ -148,7 +148,7 @@ class Scored:
                 moved[cohorts == name] = at_prevalence(moved[cohorts == name], prevalence, mix)
         return replace(self, probabilities=moved, mixes=mixes, as_trained=self.probabilities) if mixes else self
 
-    def through(self, transform: Transform, classifier: Classifier, samples: pd.DataFrame) -> "Scored":
+    def through(self, transform: Transform, classifier: Classifier, samples: pd.DataFrame) -> Scored:
         """With what the transform of these `samples` did, and which of its features the classifier uses."""
         features, used = transform.input_features, classifier.predictor.used_inputs
         panel = list(dict.fromkeys(features if used is None else (features[at] for at in used)))

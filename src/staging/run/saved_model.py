@@ -58,7 +58,7 @@ class SavedModel:
         storage.write_json(folder / "model.json", description)
 
     @staticmethod
-    def load(path: str | Path) -> tuple["SavedModel", dict[str, Any]]:
+    def load(path: str | Path) -> tuple[SavedModel, dict[str, Any]]:
         """Read a model and its description from a model folder, or from the run that holds one."""
         path = Path(path).expanduser()
         folder = next((place for place in (path / "model", path) if (place / "model.json").is_file()), None)

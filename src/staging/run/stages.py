@@ -154,7 +154,7 @@ def _explain(
     examples, seed = [], derive_seed(module.seed, "lime")
     for label, name in enumerate(cohort.classes):
         if split.name == next((other.name for other in arm.splits if (cohort.y[other.test] == label).any()), None):
-            for at in np.flatnonzero(cohort.y[rows] == label)[: arm.explain.lime_per_class]:
+            for at in np.flatnonzero(cohort.y[rows] == label)[: arm.explain.lime_per_class].tolist():
                 own = for_row(classifier, others, at)
                 found = lime_explanation(own, x[at], label, background, shap[at, :, label], seed)
                 examples.append({"sample_id": ids[rows[at]], "class": name, **found})

@@ -18,7 +18,7 @@ from staging.run.datamodule import datamodule_class
 from staging.run.folder import versions
 from staging.run.plan import Pipeline
 
-Stage = Literal["prepare", "fit", "score"]
+type Stage = Literal["prepare", "fit", "score"]
 
 
 @dataclass(frozen=True)

@@ -81,12 +81,12 @@ class Candidates:
             unseen = unseen + mixes @ differences
         return InnerChoice.of(penalty, unseen, self.y, np.ones(len(self.y)) if self.weights is None else self.weights)
 
-    def ridge_panel(self, columns: Array, inner: InnerChoice) -> "LinearPanel":
+    def ridge_panel(self, columns: Array, inner: InnerChoice) -> LinearPanel:
         """Ridge regression on some columns, with the penalty and confidence of the inner folds."""
         weights = ridge_weights(self.standardised(columns), class_targets(self.y), (inner.penalty,))[0]
         return self.linear_panel(columns, weights / np.sqrt(np.bincount(self.y)), inner)
 
-    def linear_panel(self, columns: Array, weights: Array, inner: InnerChoice) -> "LinearPanel":
+    def linear_panel(self, columns: Array, weights: Array, inner: InnerChoice) -> LinearPanel:
         """Calibrate weights on z-scores, and put them in terms of `x`."""
         mean, spread = (values[columns] for values in self.moments)
         weights = inner.temperature * weights / spread[:, None]

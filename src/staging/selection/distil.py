@@ -28,7 +28,7 @@ class Distillation:
     path: Path
 
     @classmethod
-    def each(cls, fits: Iterable[tuple[Array, Array, Array]], least: int = 1) -> list["Distillation"]:
+    def each(cls, fits: Iterable[tuple[Array, Array, Array]], least: int = 1) -> list[Distillation]:
         """Search down to some size, for each of: standardised rows, weights (columns, classes), and a shortlist."""
         posed = [(shortlist, *_moments(x, weights, shortlist)) for x, weights, shortlist in fits]
         problems = [(covariance, cross / total**0.5, np.array(least)) for _, covariance, cross, total in posed]

@@ -10,7 +10,7 @@ from scipy.linalg.blas import dger
 from staging.core.arrays import Array
 from staging.core.device import Block, inverted, namespace, to_device, to_host
 
-Folds = list[tuple[Array, Array]]
+type Folds = list[tuple[Array, Array]]
 
 # Keeps least squares defined with collinear features, or with more features than rows.
 _JITTER = 1e-9

@@ -41,7 +41,7 @@ class InnerChoice:
     logit_spread: float
 
     @classmethod
-    def of(cls, penalty: float, scores: Array, y: Array, weights: Array) -> "InnerChoice":
+    def of(cls, penalty: float, scores: Array, y: Array, weights: Array) -> InnerChoice:
         """Calibrate the scores of unseen rows."""
         temperature = fit_temperature(scores, y, weights)
         bias = matching_bias(temperature * scores, weights, np.bincount(y, weights) / weights.sum())

@@ -40,7 +40,7 @@ class Inspection:
     people: PeopleFound
     scale: str = ""
 
-    def logged(self) -> "Inspection":
+    def logged(self) -> Inspection:
         """Tell the user what was read and found."""
         cohort, counts = self.cohort, self.cohort.samples["label"].value_counts()
         classes = ", ".join(f"{counts[name]:,} {name}" for name in cohort.classes)

@@ -92,6 +92,6 @@ def _codes(values: Array, alone: bool) -> list[float]:
         apart = low - distinct[below[-1]] > max(1, (high - low) / 10) or (
             distinct[below[0]] <= -4 and counts[below[0]] > 2
         )
-        heaped = (~like).sum() > 5 and counts[below].max() >= max(5, 3 * counts[len(below) : len(below) + 2].max())
+        heaped = (~like).sum() > 5 and counts[below].max() >= max(5, 3 * int(counts[len(below) :][:2].max()))
         found += distinct[below].tolist() if apart or heaped else []
     return found

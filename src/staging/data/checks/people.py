@@ -48,7 +48,7 @@ class _Pairs:
     neighbouring: Array
 
     @classmethod
-    def of(cls, codes: Array) -> "_Pairs":
+    def of(cls, codes: Array) -> _Pairs:
         members = list(pd.Series(codes).groupby(codes).indices.items())
         groups = [rows for code, rows in members if code >= 0]
         same = [(rows[at], rows[at + 1]) for rows in groups for at in range(min(len(rows) - 1, _PAIRS_A_VALUE))]
@@ -127,7 +127,7 @@ def with_repeats_merged(
 ) -> tuple[Cohort, PeopleFound, list[Finding]]:
     """Count samples whose values show them to be of one person as one, and say how the people are known."""
     batches = unassigned.filter(marking.batches).apply(categories)
-    known = _structure(cohort, unassigned).join(batches, rsuffix=" batch")
+    known = _structure(cohort, unassigned).join(batches, suffixes=("", " batch"))
     pairs = repeats(sketched.to_numpy(), known, by_design=cohort.samples["subject_id"].is_unique)
     findings, by_id = [], cohort.people_count
     if len(pairs := pairs[cohort.people[pairs[:, 0]] != cohort.people[pairs[:, 1]]]):
@@ -186,7 +186,7 @@ def _structure(cohort: Cohort, unassigned: pd.DataFrame) -> pd.DataFrame:
     terms = np.cumsum([unassigned[name].nunique() - 1 for name in few])
     few = [name for name, total in zip(few, terms, strict=True) if total <= len(unassigned) / 6]
     known = cohort.samples[["label", *cohort.technical]].astype(object)
-    return known.join(unassigned[few].astype(str).astype(object), rsuffix=" column")
+    return known.join(unassigned[few].astype(str).astype(object), suffixes=("", " column"))
 
 
 def _traits(cohort: Cohort, pairs: _Pairs) -> str | None:

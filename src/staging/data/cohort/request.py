@@ -36,6 +36,6 @@ class Request:
     score_column: Callable[[list[str]], str | None] | None = None
     one_of_several: bool = False
 
-    def with_data(self, **changes: Any) -> "Request":
+    def with_data(self, **changes: Any) -> Request:
         """The request with some data options changed."""
         return replace(self, data=self.data.replace(**changes))

@@ -60,7 +60,7 @@ class Roles:
     technical: list[str]
 
     @classmethod
-    def of(cls, sheet: pd.DataFrame, request: Request) -> "Roles":
+    def of(cls, sheet: pd.DataFrame, request: Request) -> Roles:
         """Take the columns that the user named, and find the others by their usual names."""
         data = request.data
         label = find(sheet, data.label) if data.label else None

@@ -61,7 +61,7 @@ def annotate(columns: pd.DataFrame) -> pd.DataFrame:
         candidates = (stems, description, _column(columns, "assay"))
         symbols = next((cells for cells in candidates if _look_like_symbols(cells, cells is stems)), symbols)
     numbers = list(map(cache(_entrez_ids), entrez.tolist()))
-    cleaned = list(map(_clean, symbols.tolist(), numbers, description.tolist()))
+    cleaned = list(map(_clean, symbols.tolist(), numbers, description.tolist(), strict=True))
     control = ids.str.match(_CONTROL).to_numpy(bool) | (found["control_type"] != "").to_numpy()
     return pd.DataFrame({"symbol": cleaned, "entrez": numbers, "gene": True, "control": control}, columns.index)
 

@@ -88,7 +88,7 @@ class Features:
     also_raw: tuple[str, ...] = ()
 
     @classmethod
-    def from_columns(cls, columns: pd.DataFrame) -> "Features":
+    def from_columns(cls, columns: pd.DataFrame) -> Features:
         """Markers from numeric and text columns."""
         names = sorted(columns)
         values = np.empty((len(columns), len(names)), dtype=np.float32, order="F")
@@ -131,7 +131,7 @@ class Features:
         """The column of each name, or -1."""
         return self.table.index.get_indexer(pd.Index(list(names), dtype=object))
 
-    def only(self, names: Collection[str]) -> "Features":
+    def only(self, names: Collection[str]) -> Features:
         """Some features, in their order here. An unbroken run of columns shares this memory."""
         at = np.unique(self.positions(names))
         unbroken = len(at) and at[-1] - at[0] + 1 == len(at)
@@ -242,11 +242,11 @@ class Cohort:
         """Those of some sample columns that are present and vary."""
         return [name for name in dict.fromkeys(columns) if name in self.samples and self.samples[name].nunique() > 1]
 
-    def in_new_batches(self) -> "Cohort":
+    def in_new_batches(self) -> Cohort:
         """The cohort as a model from elsewhere must see it: another lab's plate 1 is not that model's plate 1."""
         return replace(self, samples=self.samples.drop(columns=list(self.technical), errors="ignore"), technical=())
 
-    def in_log_units(self) -> "Cohort":
+    def in_log_units(self) -> Cohort:
         """With z-scores put back on a common log scale, on which fold changes mean something."""
         if self.log_units is None:
             return self
@@ -255,15 +255,15 @@ class Cohort:
         values[:, : len(mean)] += mean
         return replace(self, features=replace(self.features, values=values), log_units=None)
 
-    def at(self, rows: Array) -> "Cohort":
+    def at(self, rows: Array) -> Cohort:
         """Some of the samples."""
         features = replace(self.features, values=take(self.features.values, rows, slice(None)))
         return replace(self, features=features, samples=self.samples.iloc[rows])
 
-    def with_features(self, features: Features) -> "Cohort":
+    def with_features(self, features: Features) -> Cohort:
         """The same people with other features."""
         return replace(self, features=features)
 
-    def only(self, names: Collection[str]) -> "Cohort":
+    def only(self, names: Collection[str]) -> Cohort:
         """The same people with some of the features."""
         return self.with_features(self.features.only(names))

@@ -33,7 +33,7 @@ class File:
     worksheet: str | None = None
 
     @classmethod
-    def at(cls, path: str | Path) -> "File":
+    def at(cls, path: str | Path) -> File:
         """The file that a user named; for a zip, the one table in it."""
         path = Path(path)
         if not path.is_file():

@@ -54,12 +54,13 @@ class Layer:
     var: pd.DataFrame
 
     @classmethod
-    def of(cls, annotated: Any, named: str | None = None, notes: list[str] | None = None) -> "Layer":
+    def of(cls, annotated: Any, named: str | None = None, notes: list[str] | None = None) -> Layer:
         """The layer that `data.layer` named, which may be `raw`; otherwise X, or the only matrix that there is."""
         if isinstance(annotated, Layer):
             return annotated
         has_x = "X" in annotated.file if annotated.isbacked else annotated.X is not None
-        names = [*["X"] * has_x, *annotated.layers, *["raw"] * (annotated.raw is not None)]
+        layers = filter(None, annotated.layers)  # X is among them, under None
+        names = [*["X"] * has_x, *layers, *["raw"] * (annotated.raw is not None)]
         if not names:
             raise InputError("The AnnData holds no matrix: it has no X, layers or raw.")
         if not named and not has_x and len(names) > 1:

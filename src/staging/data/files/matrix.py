@@ -32,11 +32,11 @@ class Matrix:
     columns: pd.DataFrame
     rows_named: bool = True
 
-    def transposed(self) -> "Matrix":
+    def transposed(self) -> Matrix:
         """The same table the other way round."""
         return Matrix(self.values.T, self.columns, self.rows)
 
-    def without_rows(self, dropped: Array) -> "Matrix":
+    def without_rows(self, dropped: Array) -> Matrix:
         """The table without the rows of a mask."""
         return replace(self, values=self.values[~dropped], rows=self.rows[~dropped])
 
@@ -50,7 +50,7 @@ class Preview:
     rows: int
 
     @classmethod
-    def of(cls, table: TextTable | pd.DataFrame) -> "Preview":
+    def of(cls, table: TextTable | pd.DataFrame) -> Preview:
         """A DataFrame's index counts as its first column where it names the rows."""
         if isinstance(table, pd.DataFrame):
             head = with_id_column(table.head(_PREVIEWED_CELLS // max(1, table.shape[1]) + 2).head(120))

@@ -28,7 +28,7 @@ class NonNumeric:
     ids: set[str]
 
     @classmethod
-    def of(cls, text: Collection[str], ids: Collection[str]) -> "NonNumeric":
+    def of(cls, text: Collection[str], ids: Collection[str]) -> NonNumeric:
         """From names as users spell them."""
         plain_ids = set(map(plain, (*ids, *SAMPLE_ID_NAMES)))
         return cls(set(map(plain, text)) | plain_ids, plain_ids)

@@ -12,7 +12,7 @@ import numpy as np
 from staging.core.arrays import Array, column_means, generator, one_hot, softmax
 from staging.core.storage import storable
 
-Mode = Literal["auto", "always", "never"]
+type Mode = Literal["auto", "always", "never"]
 LEAST_SAMPLES = 20
 # A typical mean this many SDs from where any mix puts it, or a typical SD this many times off, is another scale.
 # Markers have units, and differ between populations in earnest.
@@ -104,7 +104,7 @@ def harmonised(
         evidence = _shape_evidence(np.nan_to_num(z), scales, mixes, model.weights, model.score_means)
         if comparable and judged.sum() > classes + 1:
             evidence -= (
-                min(judged.sum() - 1, _MOST_FEATURES)
+                min(int(judged.sum()) - 1, _MOST_FEATURES)
                 / 2
                 * np.log(_unexplained(offsets * spreads[:, judged], model.spread[judged]))
             )

@@ -39,7 +39,7 @@ class Nuisance:
     @classmethod
     def fit(
         cls, samples: pd.DataFrame, names: Iterable[str], least: int = LEAST_PEOPLE, groups: Array | None = None
-    ) -> "Nuisance":
+    ) -> Nuisance:
         """Learn the coding from some samples. A level needs `least` rows or, given their `groups`, that many groups."""
         numeric, shares = {}, {}
         for name in names:

@@ -49,7 +49,7 @@ class Scale:
     zeros_missing: bool = False
 
     @classmethod
-    def fit(cls, features: Features, rows: Array, kind: str = "auto", y: Array | None = None) -> "Scale":
+    def fit(cls, features: Features, rows: Array, kind: str = "auto", y: Array | None = None) -> Scale:
         """Judge the scale from some rows. Their classes `y` can reveal a small difference in level."""
         sample = _sample(features, rows)
         if kind == "normalised" or not sample.size:
@@ -62,7 +62,7 @@ class Scale:
         scale = cls(kind, offset, zeros_missing=gaps)
         return scale.normalising(features, rows, lambda ratios: kind == "counts" or _uneven(ratios, y))
 
-    def normalising(self, features: Features, rows: Array, needed: Callable[[Array], bool] | None = None) -> "Scale":
+    def normalising(self, features: Features, rows: Array, needed: Callable[[Array], bool] | None = None) -> Scale:
         """Add a reference from some rows, unless their log ratios to it show that none is `needed`."""
         if self.kind != "counts" and features.gene_count < _LEAST_TO_NORMALISE:
             return self
@@ -72,7 +72,7 @@ class Scale:
             return self
         return replace(self, library_genes=features.names[columns].tolist(), reference=reference)
 
-    def blind_to_depth(self, row_factors: Array | None, y: Array) -> "Scale":
+    def blind_to_depth(self, row_factors: Array | None, y: Array) -> Scale:
         """Flatten the log at low counts if depth differs by class, since there its mean depends on depth."""
         if self.kind != "counts" or row_factors is None or not _differs(np.log(row_factors[:, 0]), y):
             return self

@@ -93,7 +93,7 @@ class Transform:
             return values @ self.projection
         return np.where(missing, np.nan, values) if keep_missing else values
 
-    def keep(self, inputs: Array) -> "Transform":
+    def keep(self, inputs: Array) -> Transform:
         """The transform of some inputs, in the order given."""
         projection = None if self.projection is None else self.projection[:, inputs]
         used = inputs if projection is None else np.flatnonzero(projection.any(axis=1))
@@ -170,7 +170,7 @@ class Preprocessor:
         self._design = design.astype(np.float32)
         self.solver = np.linalg.pinv(design, rtol=1e-8).astype(np.float32)
 
-    def corrected_genes(self, order: Array | slice = slice(None)) -> Iterator["Corrected"]:
+    def corrected_genes(self, order: Array | slice = slice(None)) -> Iterator[Corrected]:
         """Yield the training rows, in some `order`, of a few genes at a time, without the cost of their transforms."""
         rows, solver, design = self._rows[order], to_device(self.solver.T[order]), to_device(self._design[order].T)
         factors = None if self._row_factors is None else to_device(self._row_factors[order].T)

@@ -38,7 +38,7 @@ class ValueFiles:
     beside: Path | None
 
     @classmethod
-    def of(cls, lines: list[list[str]], accession: str, beside: Path | None = None) -> "ValueFiles":
+    def of(cls, lines: list[list[str]], accession: str, beside: Path | None = None) -> ValueFiles:
         """From the lines that describe a series."""
 
         def cells(key: str) -> set[str]:

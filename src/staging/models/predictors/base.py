@@ -35,11 +35,11 @@ class Predictor:
         """Shapley values of shape (rows, inputs, classes). They are sampled, unless a subclass can do better."""
         return permutation_shap(self, x, background, seed)
 
-    def main_part(self) -> tuple[Array, "Predictor"] | None:
+    def main_part(self) -> tuple[Array, Predictor] | None:
         """If it has too many inputs to explain: those that matter most, and a model to which the rest merely add."""
         return None
 
-    def for_storage(self) -> "Predictor":
+    def for_storage(self) -> Predictor:
         """The form that is saved, and sent between processes."""
         return self
 
@@ -81,7 +81,7 @@ class Classifier:
         lift = np.round(probabilities / self.prevalence, 9)
         return np.where(lift == lift.max(axis=1, keepdims=True), self.prevalence, -1).argmax(axis=1)
 
-    def for_storage(self) -> "Classifier":
+    def for_storage(self) -> Classifier:
         """With its predictor in the form that is saved."""
         return replace(self, predictor=self.predictor.for_storage())
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Blended(Predictor):
         if len(self.mean) <= _FEW_INPUTS:
             return None
         kept = np.union1d(self.tree_inputs, top((self.weights**2).sum(axis=(0, 2)), _MAIN_ADDITIVE_INPUTS))
-        own = {"mean": self.mean[kept], "spread": self.spread[kept], "weights": self.weights[:, kept]}
+        own: dict[str, Any] = {"mean": self.mean[kept], "spread": self.spread[kept], "weights": self.weights[:, kept]}
         return kept, replace(self, tree_inputs=np.searchsorted(kept, self.tree_inputs), **own)
 
     def _standardised(self, x: Array) -> Array:

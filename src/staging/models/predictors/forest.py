@@ -41,7 +41,7 @@ class Forest(Predictor):
         """The nodes of each tree."""
         return [slice(start, stop) for start, stop in pairwise([*self.roots, len(self.feature)])]
 
-    def parts(self, count: int) -> list["Forest"]:
+    def parts(self, count: int) -> list[Forest]:
         """Smaller forests whose outputs, with the bias, add up to this one's."""
         parts, spans = [], self.spans()
         for trees in np.array_split(np.arange(len(self.roots)), count):

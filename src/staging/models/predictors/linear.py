@@ -25,7 +25,7 @@ class Linear(Predictor):
         return (x - background.mean(axis=0))[:, :, None] * self.weights
 
     @classmethod
-    def of(cls, model: Any) -> "Linear":
+    def of(cls, model: Any) -> Linear:
         """From a fitted scikit-learn classifier."""
         return cls(per_class(model.coef_.T), per_class(model.intercept_))
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-Entries = dict[str, Any]
+type Entries = dict[str, Any]
 
 
 def merged(*written: Entries) -> Entries:

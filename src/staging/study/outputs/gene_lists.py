@@ -24,7 +24,7 @@ from staging.study.outputs.gene_views import write_components, write_gene_views
 from staging.study.outputs.meta import meta_column, replicating_markers, with_meta_analysis, write_meta
 
 # Waits for the evidence on each feature, and the final panel.
-FromModels = Callable[[], tuple[pd.DataFrame, Sequence[str]]]
+type FromModels = Callable[[], tuple[pd.DataFrame, Sequence[str]]]
 
 _LIST_FILES = dict(zip(genes.CATEGORIES, ("ad_risk", "ad_moderate_risk", "ad_suppressor"), strict=True))
 _PROBES_WITH_CORRELATES = 1000

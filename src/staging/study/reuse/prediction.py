@@ -48,7 +48,7 @@ def predict(model: SavedModel, about: dict[str, Any], choice: Data, table: Any, 
     if mix is not None:
         probabilities = at_prevalence(probabilities, model.classifier.prevalence, mix)
     columns = {
-        "sample_id": cohort.samples.index,
+        "sample_id": cohort.samples.index.astype(str),
         "predicted": np.array(model.classes, dtype=object)[predicted],
         **{f"p_{name}": column for name, column in zip(model.classes, probabilities.T, strict=True)},
         "contributions": _contributions(model, x, predicted),

@@ -16,7 +16,7 @@ _RECALLED_UNAIDED = {"1$|.*no cue": 1.0, "[023]$|.*correct": 0.0}
 _SERIAL_SEVENS_POINTS = {0: 0, 1: 1, 2: 2, 3: 2, 4: 3, 5: 3}
 _PLAUSIBLE_BMI = (12, 70)
 
-Columns = dict[str, pd.Series]
+type Columns = dict[str, pd.Series]
 
 
 def mmse(table: Table) -> Columns:

@@ -81,7 +81,8 @@ def best_scans(scans: pd.DataFrame) -> pd.DataFrame:
     """Of each visit's scans, that of the best quality, and then of the latest run."""
     scans = scans.sort_values(["quality", "run", "image"], ascending=[True, False, False], kind="stable")
     repeated = scans.duplicated(["rid", "code"]) & (scans["code"].notna() | scans.duplicated(KEYS))
-    return scans[~repeated].drop(columns=["quality", "run", "image"]).reset_index(drop=True)
+    best = scans[~repeated].drop(columns=["quality", "run", "image"]).reset_index(drop=True)
+    return best.copy()  # which joins single columns into blocks
 
 
 def classic_volumes(scans: pd.DataFrame) -> pd.DataFrame:

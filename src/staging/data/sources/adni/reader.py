@@ -101,11 +101,12 @@ def _read_download(download: Download, request: Request, groups: dict[str, Group
     markers = markers.drop(columns=described.columns, errors="ignore")
     unlabelled = f"no diagnosis within {NEAR_DAYS} days of the {'draw' if genes else 'visit'}"
     other_cause = rows["label"] == OTHER_DEMENTIA
-    sheet = pd.concat([markers, described], axis=1).assign(
+    described = described.assign(
         label=rows["label"].mask(other_cause),
         unlabelled_because=other_cause.map({True: OTHER_DEMENTIA, False: unlabelled}),
         start=start,
     )
+    sheet = pd.concat([markers, described], axis=1).copy()  # which joins single columns into blocks
     history, excluded = _history(visits, sheet["subject_id"].set_axis(rows["rid"])), {}
     if not genes:
         sheet, reasons = (table.set_axis(pd.Index(sheet["subject_id"]).rename(None)) for table in (sheet, reasons))

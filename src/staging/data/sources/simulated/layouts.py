@@ -13,7 +13,7 @@ from staging.data.sources.adni.table import Table
 from staging.data.sources.simulated import assays, clinical
 from staging.data.sources.simulated.clinical import CSF_LIMITS, TRIALS, at_screening, keys
 
-Tables = dict[str, pd.DataFrame]
+type Tables = dict[str, pd.DataFrame]
 
 _DOWNLOAD_DAY = "01Jan2026"
 _CODES = {

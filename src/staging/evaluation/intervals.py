@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, stdtr, stdtrit
 
-from staging.core.arrays import Array, generator
+from staging.core.arrays import Array, column_chunks, generator
 from staging.data.cohort import Cohort
 from staging.evaluation.metrics import Name, all_metrics, class_key, concordance, mean_of_known, pair_key
 
@@ -21,7 +21,7 @@ _WIDENING = 2**0.5
 # The metrics that are no share, with their largest values.
 _UNBOUNDED = {"confusion": np.inf, "brier": 2.0}
 # From positions among the held-out predictions, their classes and some weightings, to scores for each weighting.
-Measure = Callable[[Array, Array, Array], dict[Name, Array]]
+type Measure = Callable[[Array, Array, Array], dict[Name, Array]]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Scores:
     overlap: float
     draws: dict[Name, Array] | None
     people: dict[str, int] = field(default_factory=dict)
-    by_cohort: dict[str, "Scores"] = field(default_factory=dict)
+    by_cohort: dict[str, Scores] = field(default_factory=dict)
 
     def estimate(self, name: Name) -> dict[str, float]:
         """The mean over all repeats, with an interval that is never narrower than the people scored allow."""
@@ -75,7 +75,7 @@ class Scores:
             return {key: float(np.clip(found[key], 0, _UNBOUNDED[name[0]])) for key in ("mean", "low", "high")}
         return within_binomial_limits(found, effective_people(name, found["mean"], self.people))
 
-    def gain(self, other: "Scores", name: Name) -> dict[str, float]:
+    def gain(self, other: Scores, name: Name) -> dict[str, float]:
         """One arm minus another on the same splits, with an interval and a two-sided p value."""
         draws = None if self.draws is None or other.draws is None else self.draws[name] - other.draws[name]
         differences, least_error = self.values[name] - other.values[name], 0.0
@@ -116,20 +116,25 @@ def score(
     """Score each repeat, by every metric or by a `measure`. With `overlap` None, intervals come from a bootstrap."""
     repeats, apart = np.unique(held.strata), held.cohorts is not None
     counts = np.empty((0, len(weights))) if overlap is not None else bootstrap_counts(cohort.groups, seed)
+
+    def measured(at: Array, drawn: Array) -> dict[Name, Array]:
+        known = cohort.y[held.rows[at]] >= 0
+        at, drawn = at[known], drawn[:, known]
+        y, weightings = cohort.y[held.rows[at]], drawn * weights[held.rows[at]]
+        if measure:
+            return measure(at, y, weightings)
+        return all_metrics(y, held.probabilities[at], held.predicted[at], weightings, cohort.classes, drawn)
+
     parts = []
     for at, repeat in enumerate(repeats):
         own = np.flatnonzero(held.strata == repeat)
         rows, probabilities = held.rows[own], held.probabilities[own]
         # Each draw scores one repeat, so the interval covers the luck of the folds as well.
         drawn = np.vstack([np.ones(len(rows)), counts[:, rows] if apart else counts[at :: len(repeats), rows]])
-        known = cohort.y[rows] >= 0
-        y, weightings = cohort.y[rows][known], (drawn * weights[rows])[:, known]
-        if measure:
-            parts.append(measure(own[known], y, weightings))
-            continue
-        predicted = held.predicted[own][known]
-        parts.append(all_metrics(y, probabilities[known], predicted, weightings, cohort.classes, drawn[:, known]))
-        if cohort.horizon:
+        few_at_a_time = (drawn[chunk] for chunk in column_chunks(len(rows), len(drawn), least=16))  # to stay in cache
+        found = [measured(own, some) for some in few_at_a_time]
+        parts.append({name: np.concatenate([some[name] for some in found]) for name in found[0]})
+        if cohort.horizon and not measure:
             time, event = (cohort.samples[name].to_numpy()[rows] for name in ("time", "event"))
             parts[-1]["concordance",] = concordance(time, event.astype(bool), probabilities[:, -1], drawn)
     values = {name: np.array([part[name][0] for part in parts]) for name in parts[0]}

@@ -1,3 +1,4 @@
+import inspect
 import os
 import re
 import shlex
@@ -8,6 +9,7 @@ import sys
 import pandas as pd
 import pytest
 
+import staging
 from helpers import ROOT, markers, running, wait_for
 from staging import open_run
 from staging.cli import main
@@ -16,6 +18,7 @@ from staging.core.settings import Section, Settings
 from staging.core.storage import read_csv
 from staging.core.targets import resolve
 from staging.report.summary import verdict
+from staging.run.folder import Run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -105,3 +108,9 @@ def test_the_page_on_extending_runs_from_a_wheel_and_resumes_after_a_kill(tmp_pa
     code = f"import staging.cli; assert {str(site)!r} in staging.__file__; assert not staging.cli.main({predict[3:]})"
     subprocess.run([sys.executable, "-c", "\n".join([code, *snippets])], check=True, **place)
     assert len(read_csv(work / "scored.csv")) == 120
+
+
+def test_every_public_signature_can_be_read():
+    public = [*(getattr(staging, name) for name in staging.__all__), Run]
+    methods = [found for kind in public if isinstance(kind, type) for found in vars(kind).values()]
+    assert len([inspect.signature(found) for found in (*public, *methods) if inspect.isfunction(found)]) > 50

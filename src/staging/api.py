@@ -4,6 +4,8 @@ Options are those of the command line. Write a dotted one with two underscores (
 a section as a dict. Heavy libraries are imported only by the functions that need them.
 """
 
+from __future__ import annotations  # so that signatures can be read without the slow imports that they name
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

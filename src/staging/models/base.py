@@ -1,5 +1,7 @@
 """The interface of a model."""
 
+from __future__ import annotations  # so that signatures can be read without the slow imports that they name
+
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

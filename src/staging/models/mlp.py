@@ -1,5 +1,7 @@
 """The default model: an ensemble of small networks."""
 
+from __future__ import annotations  # so that signatures can be read without the slow imports that they name
+
 from collections.abc import Sequence
 from itertools import pairwise
 from math import ceil

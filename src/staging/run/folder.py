@@ -1,5 +1,7 @@
 """The run folder: claiming it, and reading it back."""
 
+from __future__ import annotations  # so that signatures can be read without the slow imports that they name
+
 import platform
 import shutil
 from collections.abc import Iterator

@@ -76,7 +76,7 @@ def test_repeated_ids_can_be_named_as_people(modality, name, tmp_path):
     ],
 )
 def test_the_advised_option_lets_the_study_run(table, options, problem, fix, train, monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
     options = {"model": "lda", "resplits": 1, **CLINICAL, **options}
     with pytest.raises(InputError, match=problem):
         train(table, **options)

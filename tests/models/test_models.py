@@ -150,7 +150,7 @@ def test_the_network_can_learn_an_interaction():
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.skipif(not torch.cuda.device_count(), reason="no CUDA device")
 def test_the_gpu_agrees_with_the_cpu():
     rows = training(400)
     on_gpu, on_cpu = (

@@ -1,5 +1,7 @@
 """The GPU's routes. Each test runs with the CPU standing in for the card, and on a real one if there is one."""
 
+import os
+import sys
 from dataclasses import replace
 
 import lightning
@@ -20,7 +22,7 @@ from staging.run.devices import Devices
 from staging.run.plan import Plan
 from staging.selection import floating, ridge_blend
 
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+NO_GPU = pytest.mark.skipif(not torch.cuda.device_count(), reason="there is no GPU")
 
 
 class Net(torch.nn.Linear):
@@ -54,7 +56,7 @@ def arms_of(table, samples=None, **options):
     return study_arms(cohort, make_splits(cohort, settings.split, settings.resplits, settings.seed), plan)
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+@pytest.mark.skipif(torch.cuda.device_count() > 0, reason="there is a GPU")
 def test_an_absent_gpu_is_an_error(train):
     with pytest.raises(InputError, match="finds no CUDA GPU"):
         train(markers(), modality="clinical", accelerator="gpu")
@@ -115,10 +117,38 @@ def test_a_sweep(card, train, tmp_path):
 
 
 def test_auto_takes_the_card_only_for_heavy_work(monkeypatch):
-    auto, (main, *others) = Devices("cuda"), arms_of(*expression(), permutations=1)
+    auto, (main, *others) = Devices("cpu"), arms_of(*expression(), permutations=1)
     wide = replace(main.pipeline, learner=main.pipeline.learner.replace(hidden=(512, 512)))
     assert not auto.trains(main, 16) and auto.trains(replace(main, pipeline=wide), 16)
     assert not auto.permutes(others[-1:] * 999, 16), "the matrix is small"
     monkeypatch.setattr("staging.run.devices._LEAST_CELLS", 0)
     assert auto.permutes(others[-1:] * 999, 16)
     assert not auto.permutes(others[-1:] * 9, 16) and not auto.permutes(others[-1:] * 999, 64)
+
+
+def test_a_card_that_is_listed_but_unusable_is_left_alone_or_named(monkeypatch):
+    def too_old():
+        raise RuntimeError("the driver is too old")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", too_old)
+    main = arms_of(*expression(), model__hidden=[512, 512])[0]
+    assert not Devices.choose("auto").trains(main, 2)
+    with pytest.raises(InputError, match="driver is too old"):
+        Devices.choose("gpu").trains(main, 2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only there")
+@pytest.mark.parametrize("spoilt", [False, True])
+def test_workers_for_the_card_are_forked_unless_that_spoils_it(spoilt, monkeypatch):
+    def free_and_total():
+        if spoilt and os.getpid() != parent:
+            raise RuntimeError("Cannot re-initialize CUDA in forked subprocess")
+        asked.append(os.getpid())
+        return 7e9, 80e9
+
+    parent, asked = os.getpid(), []
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", free_and_total)
+    workers = Devices("cuda").workers(arms_of(*expression()), 16)
+    assert (workers._count, workers._gpu, asked) == ((2, "fresh", [parent]) if spoilt else (2, "forked", []))

@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -57,6 +58,30 @@ def test_an_interrupted_run_resumes_to_the_same_result(interruption, train, tmp_
     assert resumed.record["reused"]["score"] > 0
     new_cache()
     assert_same(resumed, train(**options))
+
+
+ABANDONS_HALF_A_RESULT = """
+import os, time
+from multiprocessing.connection import Connection
+from staging.run.workers import Job, Workers
+
+def stall(pipe, message):
+    os.write(pipe.fileno(), bytes(message)[:8])
+    os.write(told, b".")
+    time.sleep(60)
+
+def job(_):
+    Connection._send = stall
+
+heard, told = os.pipe()
+with Workers([None], 2) as workers:
+    workers.finished_during([Job(job, 0, ())], lambda: os.read(heard, 1) and time.sleep(0.2))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only there")
+def test_a_worker_that_is_stopped_halfway_through_a_result_does_not_hang_the_exit():
+    assert subprocess.run([sys.executable, "-c", ABANDONS_HALF_A_RESULT], timeout=20).returncode == 0
 
 
 def test_a_full_disk_loses_nothing(train, genes, tmp_path, monkeypatch):

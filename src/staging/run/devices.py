@@ -1,9 +1,14 @@
 """Choosing what a GPU does. Unless told to, it is given only work that it should finish several times sooner."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+import psutil
+
 from staging.core.errors import InputError
+from staging.run.workers import Job, Workers, can_fork
 
 if TYPE_CHECKING:
     from staging.run.arms import Arm
@@ -29,11 +34,11 @@ class Devices:
     insists: bool = False
 
     @classmethod
-    def choose(cls, accelerator: str) -> "Devices":
+    def choose(cls, accelerator: str) -> Devices:
         """Honour `accelerator`."""
         import torch
 
-        present = accelerator != "cpu" and torch.cuda.is_available()
+        present = accelerator != "cpu" and torch.cuda.device_count() > 0  # `is_available` would spoil CUDA in forks
         if accelerator == "gpu" and not present:
             raise InputError(
                 f"accelerator=gpu, but torch {torch.__version__} finds no CUDA GPU. Use accelerator=cpu, or "
@@ -41,44 +46,68 @@ class Devices:
             )
         return cls("cuda" if present else None, accelerator == "gpu")
 
-    def trains(self, arm: "Arm", cores: int) -> bool:
+    def trains(self, arm: Arm, cores: int) -> bool:
         """Whether an arm's networks are trained and explained on the card."""
         if not self.card or arm.self_contained:
             return False
         step = arm.pipeline.learner.step_size(_inputs(arm), len(arm.cohort.classes))
         side_by_side = min(splits_on_a_card(arm), len(arm.splits))
-        return step > 0 and (self.insists or step * side_by_side >= _STEP_A_CORE * min(cores, len(arm.splits)))
+        pays = step * side_by_side >= _STEP_A_CORE * min(cores, len(arm.splits))
+        return step > 0 and (self.insists or pays) and self._usable
 
-    def permutes(self, arms: list["Arm"], cores: int) -> bool:
+    def permutes(self, arms: list[Arm], cores: int) -> bool:
         """Whether the permutations, with their screening, inner folds and SFBS, run on the card."""
         if not self.card or not arms:
             return False
         many = sum(len(arm.splits) for arm in arms) >= _SPLITS_A_WORKER * cores and cores <= _MOST_WORKERS
         selector, features = arms[0].pipeline.selector, arms[0].cohort.features
-        return self.insists or (many and features.values.size >= _LEAST_CELLS and selector.uses_gpu)
+        pays = many and features.values.size >= _LEAST_CELLS and selector.uses_gpu
+        return (self.insists or pays) and self._usable
 
-    def workers(self, cores: int, matrix_bytes: int) -> int:
-        """How many workers fit on the card, each with a copy of the matrix."""
-        if self.card != "cuda":
-            return cores
-        import torch
+    def workers(self, arms: list[Arm], most: int) -> Workers:
+        """As many as fit on the card, each with a copy of the matrix."""
+        free, forks = self._probed
+        fitting = free // (_BYTES_A_WORKER + arms[0].cohort.features.values.nbytes)
+        return Workers(arms, max(1, int(min(most, _MOST_WORKERS, fitting))), gpu="forked" if forks else "fresh")
 
-        fitting = torch.cuda.mem_get_info()[0] // (_BYTES_A_WORKER + matrix_bytes)
-        return max(1, min(cores, _MOST_WORKERS, int(fitting)))
+    @property
+    def _usable(self) -> bool:
+        return self._probed[0] > 0
+
+    @cached_property
+    def _probed(self) -> tuple[int, bool]:
+        """The card's free bytes, and whether forked workers can use it: not if this process has ever asked for CUDA."""
+        if can_fork():
+            with suppress(RuntimeError), Workers([self.card], 1, gpu="forked") as probe:
+                return dict(probe.run([Job(_free_bytes, 0, ())]))[0], True
+        try:
+            return _free_bytes(self.card), False
+        except RuntimeError as error:
+            if self.insists:
+                raise InputError(
+                    f"accelerator=gpu, but the card cannot be used ({error}). Use accelerator=cpu."
+                ) from None
+            return 0, False
 
 
-def splits_on_a_card(arm: "Arm") -> int:
+def _free_bytes(card: str | None) -> int:
+    import torch
+
+    return torch.cuda.mem_get_info()[0] if card == "cuda" else psutil.virtual_memory().available
+
+
+def splits_on_a_card(arm: Arm) -> int:
     """How many of an arm's splits go to the card at once. Wide inputs would not all fit."""
     together = _SPLITS_A_PERMUTING_JOB if arm.self_contained else arm.pipeline.learner.splits_together("cuda")
     return max(1, min(together, _CELLS_AT_ONCE // (len(arm.cohort.y) * _inputs(arm))))
 
 
-def splits_on_a_core(arm: "Arm") -> int:
+def splits_on_a_core(arm: Arm) -> int:
     """How many of an arm's splits make one job on the CPU. Permutations are many, so their jobs can be longer."""
     batches = arm.role == "permutation" and arm.pipeline.selector.uses_gpu and len(arm.cohort.y) <= _MOST_ROWS_TO_BATCH
     return max(arm.pipeline.learner.splits_together("cpu"), _PERMUTED_ON_A_CORE * batches)
 
 
-def _inputs(arm: "Arm") -> int:
+def _inputs(arm: Arm) -> int:
     features = max(len(arm.cohort.features.names), 1)
     return min(features, arm.pipeline.selector.most_chosen or features)

@@ -26,7 +26,7 @@ _REFITS_A_JOB = 5
 _LOGGERS = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
 
 # The state of each arm's splits, in their order.
-_States = dict[Arm, list[SplitState]]
+type _States = dict[Arm, list[SplitState]]
 
 
 class _Group(NamedTuple):
@@ -74,11 +74,11 @@ class Engine:
         self._finish("Selecting and fitting", states, others, self._workers(list(states)))
         if networks:
             groups, self.used["networks"] = _unfinished(states, networks, on_card=True), "gpu"
-            self._finish("Training on the GPU", states, groups, Workers(list(states), 1), devices.card)
+            self._finish("Training on the GPU", states, groups, devices.workers(list(states), 1), devices.card)
         if permuted:
             groups, self.used["permutations"] = _unfinished(states, permuted, on_card=True), "gpu"
-            count = min(devices.workers(self._cores, main.cohort.features.values.nbytes), len(groups) or 1)
-            self._finish("Permuting on the GPU", states, groups, Workers(list(states), count, gpu=True), devices.card)
+            workers = devices.workers(list(states), min(self._cores, len(groups)))
+            self._finish("Permuting on the GPU", states, groups, workers, devices.card)
         return [_evaluated(arm, self._with_preparations(arm, states.get(arm, states[main]))) for arm in arms]
 
     def refits(self, arm: Arm, result: Evaluated) -> list[Any]:

@@ -12,7 +12,7 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPool
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from joblib import cpu_count
 from joblib.externals import loky
@@ -70,11 +70,11 @@ class Workers:
         count: int | None = None,
         scheduler: str | None = None,
         trains: bool = True,
-        gpu: bool = False,
+        gpu: Literal["forked", "fresh"] | None = None,
     ) -> None:
         """Where there is no safe fork, workers are threads; jobs that do not train then run one by one.
 
-        Workers see no GPU, unless they are for the `gpu`.
+        Workers see no GPU, unless `gpu` says how to start ones that do. Even one is forked, to keep CUDA out of here.
         """
         self._name, self._shared = uuid.uuid4().hex, shared
         self._count = (count or allotted_cores()) if trains or FORKS else 1
@@ -82,7 +82,7 @@ class Workers:
         self._stack = ExitStack()
         self._executor: Executor | None = None
 
-    def __enter__(self) -> "Workers":
+    def __enter__(self) -> Workers:
         _SHARED[self._name] = self._shared
         self._stack.callback(_SHARED.pop, self._name, None)
         self._stack.enter_context(single_threaded())
@@ -117,7 +117,7 @@ class Workers:
     def _started(self) -> Executor | None:
         if self._executor is None and self._scheduler:
             self._executor = self._dask(self._scheduler)
-        elif self._executor is None and self._count > 1:
+        elif self._executor is None and (self._count > 1 or self._gpu == "forked"):
             self._executor = self._owned(self._processes() if FORKS or self._gpu else ThreadPoolExecutor(self._count))
         return self._executor
 
@@ -127,8 +127,8 @@ class Workers:
         return executor
 
     def _processes(self) -> Executor:
-        if self._gpu or (self._trains and not can_fork()):
-            given, hidden = (self._name, self._shared, self._gpu), None if self._gpu else _NO_GPU
+        if self._gpu == "fresh" or (self._trains and not can_fork()):
+            given, hidden = (self._name, self._shared, bool(self._gpu)), None if self._gpu else _NO_GPU
             executor: Executor = loky.ProcessPoolExecutor(
                 self._count, initializer=_start_afresh, initargs=given, env=hidden
             )
@@ -136,9 +136,13 @@ class Workers:
         lifeline = os.pipe()
         for end in lifeline:
             self._stack.callback(os.close, end)
-        pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("fork"), start_forked, lifeline)
+        pool = ProcessPoolExecutor(
+            self._count, multiprocessing.get_context("fork"), start_forked, (*lifeline, bool(self._gpu))
+        )
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the other threads are idle pools
             pool.submit(int).result()
+        # While this end is open, the pool waits for ever for the rest of a result whose worker has been stopped.
+        pool._result_queue._writer.close()  # type: ignore[attr-defined]
         return pool
 
     def _dask(self, address: str) -> Executor:
@@ -201,12 +205,13 @@ def _start_afresh(name: str, shared: Sequence[Any], gpu: bool) -> None:
         _hide_gpus()
 
 
-def start_forked(reading: int, writing: int) -> None:
+def start_forked(reading: int, writing: int, gpu: bool = False) -> None:
     """Leave Ctrl-C to the parent, and end when it does, even after `kill -9`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.close(writing)
-    _hide_gpus()
+    if not gpu:
+        _hide_gpus()
 
     def watch() -> None:
         os.read(reading, 1)

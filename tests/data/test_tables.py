@@ -155,6 +155,11 @@ def test_frames_with_a_plain_index():
     assert cohort.samples.loc["4", "label"] == "MCI"
 
 
+def test_a_row_with_no_name_is_matched_by_position():
+    table, samples = expression(18, 30)
+    assert len(cohort_of(table.set_axis([*table.index[:-1], np.nan]), samples["label"].tolist()).y) == 18
+
+
 def test_spellings_of_stages_and_unclear_statuses():
     table = markers(40)
     table["label"] = np.resize(

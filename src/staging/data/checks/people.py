@@ -186,7 +186,7 @@ def _structure(cohort: Cohort, unassigned: pd.DataFrame) -> pd.DataFrame:
     terms = np.cumsum([unassigned[name].nunique() - 1 for name in few])
     few = [name for name, total in zip(few, terms, strict=True) if total <= len(unassigned) / 6]
     known = cohort.samples[["label", *cohort.technical]].astype(object)
-    return known.join(unassigned[few].astype(str).astype(object), suffixes=("", " column"))
+    return known.join(unassigned[few].astype(object).map(str).astype(object), suffixes=("", " column"))
 
 
 def _traits(cohort: Cohort, pairs: _Pairs) -> str | None:

@@ -84,6 +84,6 @@ def with_id_column(frame: pd.DataFrame) -> pd.DataFrame:
     """Move an index that names the rows into a first column with no name, as a CSV file has it."""
     frame = frame.rename(columns=lambda name: str(name).strip())
     counts_rows = frame.index.name is None and pd.api.types.is_integer_dtype(frame.index)
-    ids = [] if counts_rows else [pd.Series(frame.index.astype(str), name=frame.index.name or "")]
+    ids = [] if counts_rows else [pd.Series(frame.index.map(str), name=frame.index.name or "")]
     ids = [column for column in ids if column.name not in frame]
     return pd.concat([*ids, frame.reset_index(drop=True)], axis=1)

@@ -84,7 +84,7 @@ def read_table(
         origin.name = origin.read(table).name
     table, samples = _as_frames(table, samples)
     if isinstance(table, pd.DataFrame) and samples is not None and _only_values(table):
-        table, samples = (frame.set_axis(frame.index.astype(str)) for frame in (table, samples))
+        table, samples = (frame.set_axis(frame.index.map(str)) for frame in (table, samples))
     sheet = read_sample_sheet(data, origin, samples, layout.samples_worksheet)
     if request.modality.genes:
         records = read_expression(table, sheet, request, origin, layout)

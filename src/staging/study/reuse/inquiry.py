@@ -83,7 +83,7 @@ def _split_with(run: Run, sample: str) -> tuple[Path, Explained]:
 
 def _held_out_rows(run: Run) -> list[list[str]]:
     table = run.predictions.dropna(subset="label").filter(["resplit", "sample_id", "label", "fold"])
-    return sorted(table.astype(str).to_numpy().tolist())
+    return sorted(table.map(str).to_numpy().tolist())
 
 
 def _scores(run: Run, reference: Run) -> Scores:

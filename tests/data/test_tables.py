@@ -155,6 +155,13 @@ def test_frames_with_a_plain_index():
     assert cohort.samples.loc["4", "label"] == "MCI"
 
 
+def test_unnamed_rows_keep_the_order_from_which_earlier_releases_drew_their_splits():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 4)).round(2), columns=list("abcd"))
+    table.loc[::2, "a"], table.loc[3, "b"] = -0.0, np.nan
+    cohort = cohort_of(table.assign(label=["CN", "AD"] * 6), modality="clinical")
+    assert list(cohort.samples.index) == [f"row{number}" for number in (2, 8, 6, 3, 12, 7, 10, 4, 1, 9, 11, 5)]
+
+
 def test_a_row_with_no_name_is_matched_by_position():
     table, samples = expression(18, 30)
     assert len(cohort_of(table.set_axis([*table.index[:-1], np.nan]), samples["label"].tolist()).y) == 18

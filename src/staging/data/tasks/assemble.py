@@ -116,8 +116,8 @@ def _check_enough_left(
 
 def _canonical_order(samples: pd.DataFrame, features: Features, ids_given: bool, subjects_given: bool) -> Array:
     """By subject and id; rows that a file does not name go by their content."""
-    content = pd.util.hash_pandas_object(
-        pd.DataFrame(features.values[:, :200]).assign(label=samples["label"].to_numpy()), index=False
-    )
+    # As integers, since pandas' hash of a float has changed between versions, and with it a seed's splits.
+    bits = pd.DataFrame(features.values[:, :200].view(np.uint32))
+    content = pd.util.hash_pandas_object(bits.assign(label=samples["label"].to_numpy()), index=False)
     own = samples.index.to_numpy(str) if ids_given else content.to_numpy()
     return np.lexsort([own, samples["subject_id"].to_numpy(str)] if subjects_given else [own])

@@ -116,14 +116,11 @@ def test_a_sweep(card, train, tmp_path):
     assert all(staging.open_run(tmp_path / "sweep" / name).record["devices"]["networks"] == "gpu" for name in "01")
 
 
-def test_auto_takes_the_card_only_for_heavy_work(monkeypatch):
-    auto, (main, *others) = Devices("cpu"), arms_of(*expression(), permutations=1)
+def test_auto_takes_the_card_only_for_heavy_work():
+    auto, main = Devices("cpu"), arms_of(*expression())[0]
     wide = replace(main.pipeline, learner=main.pipeline.learner.replace(hidden=(512, 512)))
     assert not auto.trains(main, 16) and auto.trains(replace(main, pipeline=wide), 16)
-    assert not auto.permutes(others[-1:] * 999, 16), "the matrix is small"
-    monkeypatch.setattr("staging.run.devices._LEAST_CELLS", 0)
-    assert auto.permutes(others[-1:] * 999, 16)
-    assert not auto.permutes(others[-1:] * 9, 16) and not auto.permutes(others[-1:] * 999, 64)
+    assert not auto.permutes and Devices("cpu", insists=True).permutes
 
 
 def test_a_card_that_is_listed_but_unusable_is_left_alone_or_named(monkeypatch):

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 # Multiplications in a step, for each core that could have trained instead. A core needs milliseconds for these, and a
 # card one millisecond for any step.
 _STEP_A_CORE = 50_000_000
-# A worker on the card first spends some ten seconds on imports, and saves a fraction of a second in each split.
-_SPLITS_A_WORKER, _LEAST_CELLS = 200, 5_000_000
 # More workers than this would wait for the one card.
 _MOST_WORKERS = 16
 _BYTES_A_WORKER = 3e9
@@ -55,14 +53,13 @@ class Devices:
         pays = step * side_by_side >= _STEP_A_CORE * min(cores, len(arm.splits))
         return step > 0 and (self.insists or pays) and self._usable
 
-    def permutes(self, arms: list[Arm], cores: int) -> bool:
-        """Whether the permutations, with their screening, inner folds and SFBS, run on the card."""
-        if not self.card or not arms:
-            return False
-        many = sum(len(arm.splits) for arm in arms) >= _SPLITS_A_WORKER * cores and cores <= _MOST_WORKERS
-        selector, features = arms[0].pipeline.selector, arms[0].cohort.features
-        pays = many and features.values.size >= _LEAST_CELLS and selector.uses_gpu
-        return (self.insists or pays) and self._usable
+    @property
+    def permutes(self) -> bool:
+        """Whether the permutations, with their screening, inner folds and SFBS, run on the card.
+
+        Only if told to: SFBS waits for the card at every move, which may cost more than the products save.
+        """
+        return self.insists and self._usable
 
     def workers(self, arms: list[Arm], most: int) -> Workers:
         """As many as fit on the card, each with a copy of the matrix."""

@@ -67,8 +67,7 @@ class Engine:
         distinct = (arm for arm in arms if not self._repeats(main, arm))
         states = {arm: [self._stored(arm, split) for split in arm.fitted_splits] for arm in distinct}
         networks = [arm for arm in states if devices.trains(arm, self._cores)]
-        permuted = [arm for arm in states if arm.role == "permutation"]
-        permuted = permuted if not self._scheduler and devices.permutes(permuted, self._cores) else []
+        permuted = [arm for arm in states if arm.role == "permutation" and not self._scheduler and devices.permutes]
         taken = {*networks, *permuted}
         others = _unfinished(states, (arm for arm in states if arm not in taken))
         self._finish("Selecting and fitting", states, others, self._workers(list(states)))

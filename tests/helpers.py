@@ -3,6 +3,7 @@
 import io
 import re
 import shlex
+import signal
 import subprocess
 import time
 from contextlib import contextmanager
@@ -163,6 +164,8 @@ def wait_for(condition):
 
 @contextmanager
 def running(*command, **options):
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options) as process:
         try:
             yield process

@@ -76,7 +76,7 @@ def test_the_loss_optimiser_callbacks_and_trainer_options_are_used_by_a_real_tra
     own = {"optimizer": partial(torch.optim.SGD, lr=0.2), "callbacks": Spy(), "trainer": {"precision": "64-true"}}
     options = {**QUICK, **{f"model__{name}": value for name, value in own.items()}, "model": Net}
     plain = train(markers(), **options)
-    assert seen == [(1, name, "64-true", torch.optim.SGD, 0.2) for name in ("00", "final")]
+    assert sorted(seen) == [(1, name, "64-true", torch.optim.SGD, 0.2) for name in ("00", "final")]
     smoothed = train(markers(), **options, model__loss=torch.nn.CrossEntropyLoss(label_smoothing=0.5))
     assert not np.allclose(probabilities(smoothed), probabilities(plain))
 

@@ -101,7 +101,11 @@ def splits_on_a_card(arm: Arm) -> int:
 
 def splits_on_a_core(arm: Arm) -> int:
     """How many of an arm's splits make one job on the CPU. Permutations are many, so their jobs can be longer."""
-    batches = arm.role == "permutation" and arm.pipeline.selector.uses_gpu and len(arm.cohort.y) <= _MOST_ROWS_TO_BATCH
+    batches = (
+        arm.role == "permutation"
+        and arm.pipeline.selector.batches_products
+        and len(arm.cohort.y) <= _MOST_ROWS_TO_BATCH
+    )
     return max(arm.pipeline.learner.splits_together("cpu"), _PERMUTED_ON_A_CORE * batches)
 
 

@@ -158,8 +158,8 @@ class Selector(Component):
         return None
 
     @property
-    def uses_gpu(self) -> bool:
-        """Whether most of its work is products that a GPU can take."""
+    def batches_products(self) -> bool:
+        """Whether most of its work is products that several splits can solve as one batch."""
         return False
 
     @property

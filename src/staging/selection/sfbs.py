@@ -44,7 +44,7 @@ class Sfbs(Selector):
         return MOST_SCREENED
 
     @property
-    def uses_gpu(self) -> bool:
+    def batches_products(self) -> bool:
         return self._blends and self.screened is not None
 
     @property
